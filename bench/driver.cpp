@@ -1,4 +1,4 @@
-// A load driver for loopback; harness/driver.py describes the options.
+// A load driver for loopback; suite/driver.py describes the options.
 // It prints one line for each request: "request broken due answered status", with status 0 where
 // no answer came. In an open loop a request is due on schedule, however late it could be sent.
 

@@ -1,4 +1,4 @@
-// A scripted upstream on loopback; Script in harness/upstream.py describes the options.
+// A scripted upstream on loopback; Script in suite/upstream.py describes the options.
 // Each byte on standard input sets its state. When that input ends, it prints one line for each
 // attempt that it received ("time request connection") and exits.
 

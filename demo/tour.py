@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from harness.metrics import Metrics
 from stage import Service, flaky_upstream, nginx
 from traffic import Reply, get, steady_load
 
@@ -85,17 +86,17 @@ def restart_under_load(gateway: Service, upstream: Service) -> None:
 
 def metrics(gateway: Service) -> None:
     heading("5. What Prometheus sees (the counters that are not 0)")
-    for line in get(gateway, "/metrics").body.splitlines():
-        if re.fullmatch(r"\w+_total\{.*\} [1-9].*", line):
-            show(line)
+    for sample in Metrics(get(gateway, "/metrics").body).samples:
+        if sample.name.endswith("_total") and sample.value:
+            show(str(sample))
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="retry-demo-") as directory:
         prefix = Path(directory)
-        with flaky_upstream() as upstream, nginx(prefix, upstream) as gateway:
-            print(f"nginx runs nginx-conf/demo.conf on port {gateway.port}, for about 10 seconds.")
+        with flaky_upstream(prefix / "upstream") as upstream, nginx(prefix, upstream) as gateway:
+            print(f"nginx runs nginx-conf/demo.conf at {gateway.port}, for about 10 seconds.")
             flaky_traffic(gateway)
             one_request(gateway, prefix / "error.log")
             giving_up(gateway, prefix / "error.log")

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPMessage
 
-from stage import LOOPBACK, Service
+from stage import Service
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Reply:
 
 def get(gateway: Service, path: str, trace_id: str = "") -> Reply:
     started = time.monotonic()
-    with closing(HTTPConnection(LOOPBACK, gateway.port, timeout=15)) as connection:
+    with closing(HTTPConnection(*gateway.port.address, timeout=15)) as connection:
         connection.request("GET", path, headers={"X-Request-ID": trace_id} if trace_id else {})
         reply = connection.getresponse()
         body = reply.read().decode()

@@ -5,6 +5,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 # Debian's Python packages are only visible to Debian's interpreter.
 export PYTHON=/usr/bin/python3
+# The chaos run, the benchmark and the demo import tests/harness.
+export PYTHONPATH=$PWD/tests
 export PATH="$PATH:/usr/sbin:/sbin"
 
 say() {

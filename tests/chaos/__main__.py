@@ -62,7 +62,7 @@ class Run:
     async def _start(self):
         for server in self._all_servers:
             await server.start()
-        await self._gateway.start(self._rng)
+        self._gateway.start(self._rng)
         await asyncio.sleep(1)
         self._idle_descriptors = self._gateway.descriptors()
 

@@ -11,15 +11,15 @@ import string
 from pathlib import Path
 
 import psutil
-from prometheus_client.parser import text_string_to_metric_families
 
-import http1
 from connections import Http1
+from harness.metrics import Metrics
+from harness.nginx import NginxProcess
+from harness.places import LOAD_MODULE
+from harness.ports import Port
 from plan import HASHED, STEADY
 
 HERE = Path(__file__).resolve().parent
-NGINX = os.environ.get("RETRY_NGINX", "/usr/sbin/nginx")
-MODULE = os.environ.get("RETRY_MODULE", HERE.parents[1] / "build/ngx_http_retry_module.so")
 WORKERS = 3
 LOGS = ("access.log", "error.log", "retry.log")
 
@@ -42,27 +42,24 @@ class Gateway:
     def __init__(self, directory, servers):
         self._directory = directory
         self._servers = servers
-        self._reservations = [http1.reserve_port(), http1.reserve_port()]
-        self.http1_port, self.http2_port = [each.getsockname()[1] for each in self._reservations]
+        self._reservations = [Port(), Port()]
+        self.http1_port, self.http2_port = [each.number for each in self._reservations]
         self._rotations = itertools.count()
         self._master = None
         self._retired = set()
 
-    async def start(self, rng):
+    def start(self, rng):
         self._configure(rng)
-        self._master = psutil.Popen(
-            [NGINX, "-p", self._directory, "-c", "nginx.conf", "-e", "error.log"])
-        if not await self._staffed():
-            raise RuntimeError("nginx did not start")
+        self._master = NginxProcess(self._directory)
+        self._master.wait_for_workers(WORKERS)
 
     async def quit(self):
-        self._master.send_signal(signal.SIGQUIT)
-        return await eventually(lambda: self._master.poll() == 0)
+        self._master.signal(signal.SIGQUIT)
+        return await eventually(lambda: self._master.popen.poll() == 0)
 
     def terminate(self):
-        if self._master and self._master.poll() is None:
-            self._master.terminate()
-            self._master.wait()
+        if self._master:
+            self._master.stop()
 
     def workers(self):
         return self._master.children()
@@ -75,7 +72,7 @@ class Gateway:
         await self._staffed()
         self._retired = set(self.workers())
         self._configure(rng, shutdown_timeout)
-        self._master.send_signal(signal.SIGHUP)
+        self._master.signal(signal.SIGHUP)
         return await self._staffed()
 
     async def _staffed(self):
@@ -85,7 +82,7 @@ class Gateway:
         for name in LOGS:
             with contextlib.suppress(FileNotFoundError):  # not reopened since the last rotation
                 (self._directory / name).rename(self._directory / f"{name}.{next(self._rotations)}")
-        self._master.send_signal(signal.SIGUSR1)
+        self._master.signal(signal.SIGUSR1)
 
     def take_log(self, name):
         """Returns the lines written since the last call. Only right while nginx is at rest."""
@@ -101,14 +98,13 @@ class Gateway:
         text = (await connection.get("/metrics")).body.decode()
         connection.close()
         samples = {}
-        for family in text_string_to_metric_families(text):
-            for name, labels, value, *_ in family.samples:
-                upstream = labels.pop("upstream")
-                samples[name, upstream, next(iter(labels.values()), None)] = value
+        for name, labels, value in Metrics(text).samples:
+            upstream = labels.pop("upstream")
+            samples[name, upstream, next(iter(labels.values()), None)] = value
         return samples
 
     def descriptors(self):
-        return sum(process.num_fds() for process in [self._master, *self.workers()])
+        return self._master.descriptors()
 
     def worker_memory_kib(self):
         usage = [worker.memory_info() for worker in self.workers()]
@@ -120,12 +116,12 @@ class Gateway:
         for route, servers in self._servers.items():
             kept = len(servers) - (route is HASHED and rng.random() < 0.5)
             options = "max_fails=0" if route is STEADY else "max_fails=30 fail_timeout=1s"
-            groups[route.name] = " ".join(f"server 127.0.0.1:{server.port} {options};"
+            groups[route.name] = " ".join(f"server {server.port} {options};"
                                           for server in rng.sample(servers, kept))
         passing = [f"passing{n}" for n in rng.sample(range(500), rng.choice((0, 3, 20, 200)))]
         text = Template((HERE / "nginx.conf").read_text().partition("\n")[2]).substitute(
             groups,
-            load_module=f"load_module {Path(MODULE).resolve()};" if MODULE else "",
+            load_module=LOAD_MODULE,
             user=f"{pwd.getpwuid(os.getuid()).pw_name} {grp.getgrgid(os.getgid()).gr_name}",
             # With retry_bypass the module wraps the content handler; without, the balancer.
             bypass=rng.choice(("", "retry_bypass $http_x_never;")),

@@ -66,11 +66,3 @@ def hang_up(writer, reset):
         no_linger = struct.pack("ii", 1, 0)
         writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
     writer.close()
-
-
-def reserve_port():
-    """While this socket is open no other program gets the port, and connections are refused."""
-    reservation = socket.socket()
-    reservation.bind(("127.0.0.1", 0))
-    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-    return reservation

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 
 import http1
+from harness.ports import Port
 from ledger import Arrival
 from plan import Fault
 
@@ -20,14 +21,13 @@ class Server:
     def __init__(self):
         self.ledger = None
         self.overloaded = False
-        self._reservation = http1.reserve_port()
-        self.port = self._reservation.getsockname()[1]
+        self.port = Port()
         self._listener = None
         self._connections = set()
 
     async def start(self):
         self._listener = await asyncio.start_server(
-            self._serve, "127.0.0.1", self.port, reuse_port=True, backlog=1024)
+            self._serve, *self.port.address, reuse_port=True, backlog=1024)
 
     def stop(self):
         self._listener.close()

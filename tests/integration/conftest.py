@@ -4,11 +4,11 @@ import subprocess
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("harness", "support")
 
+from harness.ports import Port  # noqa: E402
 from support.holding import trip  # noqa: E402
 from support.nginx import Nginx  # noqa: E402
-from support.ports import Port  # noqa: E402
 from support.upstream import Upstream  # noqa: E402
 
 

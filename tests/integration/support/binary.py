@@ -1,18 +1,14 @@
-"""The nginx and the module under test, as RETRY_NGINX and RETRY_MODULE name them."""
+"""What the nginx under test can do."""
 
-import os
 import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[3]
-DEBIAN_MODULES = Path("/usr/lib/nginx/modules")
+from harness.places import LOAD_MODULE, MODULE, NGINX, ROOT  # noqa: F401
 
-NGINX = Path(os.environ.get("RETRY_NGINX", "/usr/sbin/nginx")).resolve()
-MODULE = os.environ.get("RETRY_MODULE", ROOT / "build/ngx_http_retry_module.so")
-LOAD_MODULE = f"load_module {Path(MODULE).resolve()};" if MODULE else ""
+DEBIAN_MODULES = Path("/usr/lib/nginx/modules")
 
 BUILD = subprocess.run([NGINX, "-V"], capture_output=True, text=True, check=True).stderr
 VERSION = tuple(map(int, re.search(r"nginx/(\d+)\.(\d+)\.(\d+)", BUILD).groups()))

@@ -4,16 +4,14 @@ import contextlib
 import json
 import re
 import signal
-import subprocess
 
-import psutil
+from harness.metrics import Metrics
+from harness.nginx import NginxProcess, check_configuration
+from harness.ports import Port
 
 from . import config
-from .binary import NGINX
 from .client import Client
-from .metrics import Metrics
-from .ports import Port
-from .waiting import PATIENCE, at_least, eventually
+from .waiting import at_least, eventually
 
 TROUBLE = re.compile(r"\[(alert|emerg)\]|exited with code [1-9]|Sanitizer|runtime error:")
 
@@ -28,7 +26,6 @@ class Nginx:
         self.http_defaults = ""
         self._clients = []
         self._expected = []
-        self._command = [NGINX, "-p", f"{directory}/", "-c", "nginx.conf", "-e", "error.log"]
         (directory / "temp").mkdir()
 
     def __str__(self):
@@ -46,7 +43,7 @@ class Nginx:
     def check(self, *args, **kwargs):
         """Returns the finished `nginx -t`."""
         self.configure(*args, **kwargs)
-        return subprocess.run([*self._command, "-t"], capture_output=True, text=True)
+        return check_configuration(self.dir)
 
     def start(self, *args, workers=1, **kwargs):
         self.configure(*args, workers=workers, **kwargs)
@@ -55,34 +52,22 @@ class Nginx:
     def launch(self, workers=1, **popen_options):
         """Starts from whatever nginx.conf holds."""
         self.write("error.log", "")
-        with open(self.dir / "stderr.log", "wb") as output:
-            self.process = subprocess.Popen([*self._command, "-g", "daemon off;"], cwd=self.dir,
-                                            stdout=output, stderr=output, **popen_options)
-        eventually(lambda: self.process.poll() is not None or len(self.workers()) >= workers,
-                   "nginx to start")
-        assert self.process.poll() is None, self.read("stderr.log")
+        self.process = NginxProcess(self.dir, **popen_options)
+        self.process.wait_for_workers(workers)
         return self
 
     def workers(self):
         """The psutil.Process of each worker that takes new connections."""
-        found = []
-        for child in psutil.Process(self.process.pid).children():
-            with contextlib.suppress(psutil.NoSuchProcess):
-                if " ".join(child.cmdline()).strip() == "nginx: worker process":
-                    found.append(child)
-        return found
+        return self.process.workers()
 
     def signal(self, number):
-        self.process.send_signal(number)
+        self.process.signal(number)
 
     def reload(self, *args, **kwargs):
         """Keeps the configuration if given none. Returns the workers that were replaced."""
         if args or kwargs:
             self.configure(*args, **kwargs)
-        old = self.workers()
-        self.signal(signal.SIGHUP)
-        eventually(lambda: (now := set(self.workers())) and now.isdisjoint(old), "the reload")
-        return old
+        return self.process.reload()
 
     def kill_worker(self, worker):
         """Returns once the master has replaced it."""
@@ -101,24 +86,17 @@ class Nginx:
             client.close()
         if not self.process:
             return
-        self.signal(signal.SIGQUIT)
         process, self.process = self.process, None
-        try:
-            process.wait(PATIENCE)
-        except subprocess.TimeoutExpired:
-            for each in [*psutil.Process(process.pid).children(recursive=True), process]:
-                each.kill()
-            process.wait()
-        log = (self.error_log + self.read("stderr.log")).splitlines()
+        exit_code = process.stop(signal.SIGQUIT)
+        log = (self.error_log + process.output()).splitlines()
         print(*log[-60:], sep="\n")
         trouble = [line for line in log if TROUBLE.search(line)
                    and not any(re.search(pattern, line) for pattern in self._expected)]
         assert not trouble, "\n".join(trouble)
-        assert process.returncode == 0, "nginx did not quit by itself, cleanly"
+        assert exit_code == 0, "nginx did not quit by itself, cleanly"
 
     def close(self):
-        with contextlib.closing(self.port), contextlib.closing(self.http2_port), \
-                contextlib.closing(self.metrics_port):
+        with self.port, self.http2_port, self.metrics_port:
             self.stop()
 
     def connect(self, kind=Client, port=None):

@@ -1,20 +1,9 @@
 """Waiting for events, so that no test depends on how fast the machine is."""
 
-import time
-
-PATIENCE = 20
+from harness.waiting import PATIENCE, eventually  # noqa: F401
 
 # nginx counts whole milliseconds on a clock that it reads once per turn of its event loop.
 CLOCK_SLACK = 0.005
-
-
-def eventually(condition, what="the condition"):
-    """Returns the first true value of condition()."""
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.005)
-    return value
 
 
 def at_least(count, read, what):

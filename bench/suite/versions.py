@@ -6,8 +6,9 @@ import re
 import subprocess
 from pathlib import Path
 
+from harness.places import NGINX
+
 from .gateway import TRAEFIK
-from .places import NGINX
 from .report import Table
 from .upstream import php_fpm
 
@@ -22,7 +23,7 @@ def describe() -> Table:
     model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     table.add("CPU", f"{os.cpu_count()} × {model[0] if model else platform.machine()}")
     table.add("Linux", version("uname", "-r"))
-    table.add("nginx", version(NGINX, "-v"))
+    table.add("nginx", version(str(NGINX), "-v"))
     table.add("Lua module", version("dpkg-query", "-W", "libnginx-mod-http-lua"))
     table.add("HAProxy", version("haproxy", "-v"))
     table.add("Caddy", version("caddy", "version"))

@@ -1,8 +1,9 @@
 """The module beside stock nginx on other protocols, bodies and settings."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+
+from harness.metrics import Metrics
 
 from ..driver import Load
 from ..gateway import FAILOVER, RETRY, STOCK, scrape
@@ -71,7 +72,7 @@ def miscounted_retries() -> int:
     with workload.warmed_up() as server:
 
         def counted() -> int:
-            return sum(map(int, re.findall(rb"\ngateway_retries_total\S+ (\d+)", scrape(server))))
+            return int(Metrics(scrape(server)).retries())
 
         before = counted()
         workload.send(server)

@@ -1,13 +1,15 @@
 """How start-up, a scrape and a request grow with the number of upstreams."""
 
-import subprocess
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 
+from harness.nginx import check_configuration
+from harness.ports import Port
+
 from ..driver import Load, driving
 from ..gateway import RETRY, STOCK, Gateway, configure, scrape, start
-from ..process import free_port, scratch, sleep_until
+from ..process import scratch, sleep_until
 from ..report import Effort, Table, Targets, interleave, median, progress, spread
 from ..upstream import Script, serve
 from ..workload import Workload, instructions
@@ -17,10 +19,10 @@ BYSTANDER_RATE = 2000
 
 
 def check_milliseconds(gateway: Gateway) -> float:
-    with scratch() as directory:
-        command = configure(gateway, directory, free_port(), [free_port()])
+    with scratch() as directory, Port() as port, Port() as server:
+        configure(gateway, directory, port.number, [server.number])
         started = time.monotonic()
-        subprocess.run([*command, "-t"], check=True, capture_output=True)
+        check_configuration(directory).check_returncode()
         return (time.monotonic() - started) * 1000
 
 

@@ -82,7 +82,7 @@ def instructions(workload: Workload) -> float:
         if not workload.send(server):
             return math.nan
         _tell_callgrind(server, "dump")
-        shutil.copy(server.directory / "profile.1", profile)
+        shutil.copy(server.process.directory / "profile.1", profile)
     return int(profile.read_text().split("\ntotals:")[1]) / workload.load.requests
 
 

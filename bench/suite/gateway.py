@@ -8,8 +8,13 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from .places import MODULE, NGINX, PEERS
-from .process import DESCRIPTOR_LIMIT, Server, free_port, render, scratch
+from harness.nginx import NginxProcess
+from harness.places import LOAD_MODULE
+from harness.ports import Port
+from harness.process import Process
+
+from .places import PEERS
+from .process import DESCRIPTOR_LIMIT, Server, render, scratch
 
 PASS_DIRECTIVES = {
     "http": "proxy_pass http://api",
@@ -67,29 +72,32 @@ RETRYING = [RETRY, FAILOVER, HAPROXY, CADDY, *PEERS_THAT_BACK_OFF]
 CALLGRIND = ["valgrind", "--tool=callgrind", "--instr-atstart=no", "--callgrind-out-file=profile"]
 
 
-def configure(gateway: Gateway, directory: Path, port: int, servers: Sequence[int]) -> list[str]:
-    """Writes the configuration and returns the command that runs it."""
+def configure(gateway: Gateway, directory: Path, port: int, servers: Sequence[int]) -> None:
     values = asdict(gateway) | {
         "port": port,
         "servers": servers,
         "pass": PASS_DIRECTIVES[gateway.protocol],
-        "module": MODULE,
+        "load_module": LOAD_MODULE,
         "peers": PEERS,
         "root": os.geteuid() == 0,
         "max_connections": DESCRIPTOR_LIMIT - 500,
     }
-    config = render(gateway.template, directory / gateway.template, **values)
-    command = [NGINX, "-p", str(directory), "-c", config]
-    if gateway.template in OTHER_COMMANDS:
-        command = OTHER_COMMANDS[gateway.template].format(workers=gateway.workers).split()
-    return CALLGRIND + command if gateway.profiled else command
+    name = gateway.template if gateway.template in OTHER_COMMANDS else "nginx.conf"
+    render(gateway.template, directory / name, **values)
+
+
+def launch(gateway: Gateway, directory: Path) -> Process:
+    wrapper = CALLGRIND if gateway.profiled else []
+    if command := OTHER_COMMANDS.get(gateway.template):
+        return Process(wrapper + command.format(workers=gateway.workers).split(), directory)
+    return NginxProcess(directory, wrapper=wrapper)
 
 
 @contextmanager
 def start(gateway: Gateway, *servers: int) -> Iterator[Server]:
-    with scratch() as directory:
-        port = free_port()
-        server = Server(configure(gateway, directory, port, servers), port, directory)
+    with scratch() as directory, Port() as port:
+        configure(gateway, directory, port.number, servers)
+        server = Server(launch(gateway, directory), port)
         try:
             # nginx listens before it has workers, and Traefik before it has routes.
             server.wait_until_idle()
@@ -99,10 +107,10 @@ def start(gateway: Gateway, *servers: int) -> Iterator[Server]:
                 if "[alert]" in line and "worker_connections are not enough" not in line:
                     raise RuntimeError(f"{gateway.name}: {line}")
         finally:
-            server.stop()
+            server.process.kill()
 
 
-def scrape(server: Server) -> bytes:
+def scrape(server: Server) -> str:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(f"http://127.0.0.1:{server.port}/metrics") as response:
-        return bytes(response.read())
+        return str(response.read().decode())

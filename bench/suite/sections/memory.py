@@ -7,9 +7,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import NamedTuple
 
+from harness.waiting import eventually
+
 from ..driver import Load, driving
 from ..gateway import CADDY, HAPROXY, PEERS_THAT_BACK_OFF, RETRY, Gateway, start
-from ..process import DESCRIPTOR_LIMIT, sleep_until, wait_for
+from ..process import DESCRIPTOR_LIMIT, PATIENCE, sleep_until
 from ..report import Effort, Table, Targets, progress
 from ..upstream import Script, State, serve
 
@@ -35,12 +37,13 @@ def growth(case: Case) -> tuple[float, float]:
         upstream = stack.enter_context(serve(case.script))
         server = stack.enter_context(start(replace(case.gateway, workers=processes), upstream.port))
         upstream.become(case.state)
-        kib, descriptors = server.resident_kib(), server.descriptors()
+        count = server.process.descriptors
+        kib, descriptors = server.resident_kib(), count()
         load = Load(case.requests, case.rate)
         sleep_until(stack.enter_context(driving(server.port, load, processes)).last_due)
-        wait_for(lambda: server.descriptors() - descriptors >= case.requests, "every request")
+        eventually(lambda: count() - descriptors >= case.requests, "every request", PATIENCE)
         time.sleep(1)
-        kib, descriptors = server.resident_kib() - kib, server.descriptors() - descriptors
+        kib, descriptors = server.resident_kib() - kib, count() - descriptors
     return kib / case.requests, descriptors / case.requests
 
 

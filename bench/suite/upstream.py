@@ -10,7 +10,10 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
-from .process import Server, free_port, render, scratch, tool
+from harness.ports import Port
+from harness.process import Process
+
+from .process import render, scratch, tool
 
 
 class State(Enum):
@@ -37,12 +40,13 @@ class Script:
 
 
 class Upstream(ABC):
-    server: Server
+    process: Process
 
-    def __init__(self, script: Script, directory: Path) -> None:
+    def __init__(self, script: Script, directory: Path, reserved: Port) -> None:
         self.script = script
         self.directory = directory
-        self.port = free_port()
+        self._reserved = reserved
+        self.port = reserved.number
         self._start()
 
     @abstractmethod
@@ -66,7 +70,10 @@ class Scripted(Upstream):
         pem = self._make_certificate() if self.script.protocol == "https" else ""
         command = tool("upstream", asdict(self.script) | {"port": self.port, "pem": pem})
         with open(self.directory / "arrivals", "wb") as arrivals:
-            self.server = Server(command, self.port, self.directory, arrivals)
+            self.process = Process(
+                command, self.directory, stdin=subprocess.PIPE, stdout=arrivals, bufsize=0
+            )
+        self.process.wait_for_port(self._reserved)
 
     def _make_certificate(self) -> str:
         command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
@@ -75,11 +82,11 @@ class Scripted(Upstream):
         return "server.pem"
 
     def _stop(self) -> None:
-        self.server.process.communicate()
+        self.process.popen.communicate()
 
     def become(self, state: State) -> None:
-        assert self.server.process.stdin
-        self.server.process.stdin.write(state.value)
+        assert self.process.popen.stdin
+        self.process.popen.stdin.write(state.value)
 
 
 class PhpFpm(Upstream):
@@ -92,11 +99,11 @@ class PhpFpm(Upstream):
             failures=self.script.failures,
         )
         command = [php_fpm(), "--no-php-ini", "--allow-to-run-as-root", "--fpm-config", config]
-        self.server = Server(command, self.port, self.directory)
+        self.process = Process(command, self.directory)
+        self.process.wait_for_port(self._reserved)
 
     def _stop(self) -> None:
-        self.server.process.send_signal(signal.SIGQUIT)
-        self.server.process.wait()
+        self.process.stop(signal.SIGQUIT)
 
     def become(self, state: State) -> None:
         {State.UP: self._start, State.REFUSING: self._stop}[state]()
@@ -108,9 +115,9 @@ def php_fpm() -> str:
 
 @contextmanager
 def serve(script: Script) -> Iterator[Upstream]:
-    with scratch() as directory:
-        upstream = (PhpFpm if script.protocol == "fastcgi" else Scripted)(script, directory)
+    with scratch() as directory, Port() as port:
+        upstream = (PhpFpm if script.protocol == "fastcgi" else Scripted)(script, directory, port)
         try:
             yield upstream
         finally:
-            upstream.server.stop()
+            upstream.process.kill()

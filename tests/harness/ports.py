@@ -1,4 +1,4 @@
-"""Loopback ports that no other test can take."""
+"""Loopback ports that nothing else can take."""
 
 import socket
 
@@ -9,18 +9,26 @@ class Port:
     A socket that is bound but not listening keeps the kernel from handing out the port again.
     """
 
-    def __init__(self, host="127.0.0.1", number=0):
+    def __init__(self, host: str = "127.0.0.1", number: int = 0) -> None:
         self._reservation = socket.socket()
         self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self._reservation.bind((host, number))
-        self.address = self.host, self.number = self._reservation.getsockname()
+        self.host = host
+        self.number: int = self._reservation.getsockname()[1]
+        self.address = self.host, self.number
 
-    def __str__(self):
+    def __str__(self) -> str:
         return f"{self.host}:{self.number}"
 
-    def accepts(self):
+    def accepts(self) -> bool:
         with socket.socket() as probe:
             return probe.connect_ex(self.address) == 0
 
-    def close(self):
+    def close(self) -> None:
         self._reservation.close()
+
+    def __enter__(self) -> "Port":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
