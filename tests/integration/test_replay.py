@@ -2,11 +2,15 @@
 
 import pytest
 
+from support.binary import needs_nginx
 from support.config import PATIENT, QUICK
+from support.http2 import Http2Upstream
 from support.steps import CLOSE, HANG, RESET, Reply
 from support.upstream import group
 
 pytestmark = pytest.mark.usefixtures("both_ways_in")
+
+READS_WITH_A_BODY = ["PROPFIND", "REPORT", "SEARCH", "QUERY"]
 
 
 @pytest.mark.parametrize("method", ["GET", "HEAD", "OPTIONS", "DELETE"])
@@ -17,6 +21,42 @@ def test_a_default_method_is_sent_again(nginx, upstream, method):
     assert [hit.method for hit in api.hits] == [method] * 2
 
 
+@pytest.mark.parametrize("method", READS_WITH_A_BODY)
+def test_a_read_with_a_body_is_a_default_method(nginx, upstream, method):
+    api = upstream(503, CLOSE, 200)
+    nginx.start(f"proxy_pass http://{api}; {QUICK}")
+    assert nginx.request(method, body=b"question").status == 200
+    assert [(hit.method, hit.body) for hit in api.hits] == [(method, b"question")] * 3
+
+
+@pytest.mark.parametrize("directives", [
+    "grpc_pass api; retry_request_buffering on;",
+    pytest.param("proxy_pass http://api; proxy_http_version 2;", marks=needs_nginx(1, 29, 4)),
+], ids=["grpc", "proxy"])
+@pytest.mark.parametrize("method, setting, hits", [
+    *[(method, "", 2) for method in READS_WITH_A_BODY],
+    ("PROPPATCH", "", 1),
+    ("PROPPATCH", "retry_methods PROPPATCH;", 2),
+    ("VERSION-CONTROL", "retry_methods VERSION-CONTROL;", 2),
+    ("PROPFIND", "retry_methods GET;", 1),
+])
+def test_a_method_is_recognised_in_http2s_huffman_code(
+        nginx, upstream, directives, method, setting, hits):
+    api = upstream(503, 200, kind=Http2Upstream)
+    nginx.start(f"{directives} {QUICK} {setting}", http=group(api))
+    assert nginx.request(method, body=b"question").status == (200 if hits == 2 else 503)
+    assert [(hit.method, hit.body) for hit in api.hits] == [(method, b"question")] * hits
+
+
+@needs_nginx(1, 29, 4)
+@pytest.mark.parametrize("wire, hits", [("PROPFIND", 4), ("PROPPATCH", 1), ("CHECKOUT", 1)])
+def test_proxy_method_is_recognised_in_http2s_huffman_code(nginx, upstream, wire, hits):
+    api = upstream(503, kind=Http2Upstream)
+    nginx.start(f"proxy_pass http://{api}; proxy_http_version 2; proxy_method {wire}; {QUICK}")
+    assert nginx.get().status == 503
+    assert [hit.method for hit in api.hits] == [wire] * hits
+
+
 def test_trace_is_a_default_method(nginx, upstream):
     api = upstream(503, 200)
     # nginx refuses TRACE from clients.
@@ -25,7 +65,7 @@ def test_trace_is_a_default_method(nginx, upstream):
     assert [hit.method for hit in api.hits] == ["TRACE"] * 2
 
 
-@pytest.mark.parametrize("method", ["POST", "PUT", "PATCH", "PURGE"])
+@pytest.mark.parametrize("method", ["POST", "PUT", "PATCH", "PURGE", "PROPPATCH"])
 @pytest.mark.parametrize("failure, status", [(503, 503), (CLOSE, 502), (RESET, 502), (HANG, 504)])
 def test_an_unconfirmed_write_arrives_once(nginx, upstream, method, failure, status):
     api = upstream(failure)
@@ -48,7 +88,7 @@ def test_a_post_survives_a_refused_connection(nginx, upstream):
 
 
 @pytest.mark.parametrize("method, hits", [
-    ("PUT", 4), ("PURGE", 4), ("GET", 1), ("POST", 1), ("PURGES", 1)])
+    ("PUT", 4), ("PURGE", 4), ("GET", 1), ("POST", 1), ("PURGES", 1), ("QUERY", 1)])
 def test_retry_methods_replaces_the_default_list(nginx, upstream, method, hits):
     api = upstream(503)
     nginx.start(f"proxy_pass http://{api}; {QUICK} retry_methods put PURGE;")
