@@ -6,7 +6,7 @@ import time
 import pytest
 
 from support.config import PATIENT, QUICK
-from support.steps import CLOSE, Raw, Reply
+from support.steps import CLOSE, HANG, MAINTENANCE, Raw, Reply
 from support.upstream import group
 from support.waiting import eventually
 
@@ -48,11 +48,69 @@ def test_a_failed_attempt_does_not_set_the_lifetime(nginx, upstream):
 
 
 @pytest.mark.parametrize("failure", [502, CLOSE])
-def test_giving_up_caches_nothing(nginx, upstream, start, failure):
+def test_the_descriptive_503_is_not_cached(nginx, upstream, start, failure):
     api = upstream(*[failure] * 4, 200)
-    start(api, QUICK)
+    start(api, f"{QUICK} retry_exhausted describe;")
     assert nginx.get().problem()["attempts"] == 4
     assert served(nginx.get()) == ("upstream 200", "MISS")
+
+
+@pytest.mark.parametrize("mode", ["auto", "pass"])
+@pytest.mark.parametrize("failure, valid", [
+    (Reply(502), "proxy_cache_valid 502 1m;"),
+    (Reply(503, chunked=True), "proxy_cache_valid any 1m;"),
+    (Reply(504, {"Cache-Control": "max-age=60"}), ""),
+    (Reply(503, {"X-Accel-Expires": 60}), ""),
+    (MAINTENANCE, "proxy_cache_valid 503 1m;"),
+], ids=["listed", "any", "Cache-Control", "X-Accel-Expires", "explanation"])
+def test_a_last_reply_is_cached_as_in_stock_nginx(nginx, upstream, failure, valid, mode):
+    api = upstream(Reply(502, body=b"earlier"), failure, failure, failure, 200)
+    nginx.start(f"proxy_pass http://{api}; proxy_cache pages; {valid} {QUICK}"
+                f"retry_exhausted {mode};", http=ZONE)
+    first, second = nginx.get(), nginx.get()
+    assert {(each.status, each.body) for each in (first, second)} == \
+        {(failure.status, failure.body)}
+    assert (first.headers["Retry-Exhausted"], second.headers["Retry-Exhausted"]) == ("4", None)
+    assert len(api.hits) == 4
+
+
+@pytest.mark.parametrize("mode", ["auto", "pass"])
+@pytest.mark.parametrize("failure, status, setting", [
+    (CLOSE, 502, ""),
+    (HANG, 504, "proxy_read_timeout 200ms;"),
+    (HANG, 504, "retry_try_timeout 200ms;"),
+    (CLOSE, 502, "error_page 502 /page;"),
+    (502, 502, "error_page 502 /page; proxy_intercept_errors on;"),
+], ids=["error", "timeout", "try timeout", "error_page", "intercepted"])
+def test_nginxs_own_error_is_cached_as_in_stock_nginx(
+        nginx, upstream, failure, status, setting, mode):
+    api = upstream(failure, failure, 200)
+    nginx.start(f"proxy_pass http://{api}; proxy_cache pages; proxy_cache_valid 502 504 1m;"
+                f"{QUICK} retry_max 1; retry_exhausted {mode}; {setting}",
+                http=ZONE, server="location /page { return 200 page; }")
+    assert nginx.statuses(3) == {status}
+    assert len(api.wait_for_hits(2)) == 2
+
+
+@pytest.mark.parametrize("failure, setting", [
+    (502, "proxy_cache_valid 200 503 1m;"),
+    (CLOSE, "proxy_cache_valid 200 504 1m;"),
+    (Reply(502, {"Cache-Control": "no-store"}), "proxy_cache_valid any 1m;"),
+    (Reply(502, {"Set-Cookie": "a=b"}), "proxy_cache_valid any 1m;"),
+    (502, "proxy_cache_valid any 1m; proxy_no_cache 1;"),
+], ids=["other status", "other error", "no-store", "cookie", "proxy_no_cache"])
+def test_a_failure_that_stock_nginx_would_not_cache_is_described(nginx, upstream, failure, setting):
+    api = upstream(*[failure] * 4, 200)
+    nginx.start(f"proxy_pass http://{api}; proxy_cache pages; {setting} {QUICK}", http=ZONE)
+    assert nginx.get().problem()["attempts"] == 4
+    assert nginx.get().text == "upstream 200"
+
+
+def test_an_error_that_could_be_cached_is_retried_first(nginx, upstream, start):
+    api = upstream(CLOSE, 200)
+    start(api, QUICK)
+    assert [served(nginx.get()) for _ in range(2)] == \
+        [("upstream 200", "MISS"), ("upstream 200", "HIT")]
 
 
 @pytest.mark.parametrize("failure, setting", [

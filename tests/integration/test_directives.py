@@ -30,6 +30,7 @@ VALID = """
     retry_hold on
     retry_hold on failures=1 queue=0
     retry_hold on queue=5000 failures=100
+    retry_exhausted auto
     retry_exhausted describe
     retry_exhausted pass
     retry_request_buffering on

@@ -5,14 +5,19 @@ import re
 import pytest
 
 from support.config import PATIENT, QUICK
-from support.steps import CLOSE, HANG, Reply
-from support.upstream import group
+from support.http2 import Http2Upstream
+from support.steps import CLOSE, HANG, MAINTENANCE, Raw, Reply
+from support.upstream import Upstream, group
 
 pytestmark = pytest.mark.usefixtures("both_ways_in")
 
 ERROR_PAGES = """
     location /gateway { return 200 "gateway page"; }
     location /unavailable { return 200 "unavailable page"; }"""
+
+CORS = {"Access-Control-Allow-Origin": "https://shop.test", "Vary": "Origin",
+        "Access-Control-Allow-Credentials": "true", "access-control-expose-headers": "Retry-After"}
+HINTS = {"Retry-After": "120", "Retry-After-Ms": "120000"}
 
 
 def test_the_descriptive_503(nginx, upstream):
@@ -68,12 +73,50 @@ def test_conditions_ranges_and_expires_do_not_touch_it(nginx, upstream):
     assert response.headers["X-Always"] == "yes"
 
 
+@pytest.mark.parametrize("mode", ["auto", "describe"])
+def test_it_keeps_what_a_browser_needs_to_read_it(nginx, upstream, mode):
+    api = upstream(Reply(502, CORS | {"Access-Control": "no", "X-Other": "no"}))
+    nginx.start(f"proxy_pass http://{api}; {QUICK} retry_exhausted {mode};")
+    response = nginx.get()
+    assert response.problem()["attempts"] == 4
+    assert {name: response.headers.get_all(name) for name in CORS} == \
+        {name: [value] for name, value in CORS.items()}
+    assert "Access-Control" not in response.headers and "X-Other" not in response.headers
+
+
+def test_it_keeps_each_line_of_a_repeated_header(nginx, upstream):
+    api = upstream(Reply(502, {"Vary": "Origin", "vary": "Cookie"}))
+    nginx.start(f"proxy_pass http://{api}; {QUICK}")
+    assert nginx.get().headers.get_all("Vary") == ["Origin", "Cookie"]
+
+
+@pytest.mark.parametrize("last", [502, CLOSE, Raw(b"HTTP/1.1 502 Cut\r\nVary: Origin\r\nX-")],
+                         ids=["reply", "closed", "half a header"])
+def test_it_keeps_nothing_of_an_earlier_reply(nginx, upstream, last):
+    nginx.start(f"proxy_pass http://{upstream(Reply(502, CORS), last)}; {QUICK}")
+    response = nginx.get()
+    assert response.problem()["attempts"] == 4
+    assert [name for name in CORS if name in response.headers] == []
+
+
+@pytest.mark.parametrize("hidden", ["Access-Control-Allow-Origin", "Vary", *HINTS])
+@pytest.mark.parametrize("module, kind", [("proxy", Upstream), ("grpc", Http2Upstream)])
+def test_it_leaves_out_what_hide_header_hides(nginx, upstream, module, kind, hidden):
+    api = upstream(502, Reply(502, CORS | HINTS), kind=kind)
+    nginx.start(f"{module}_pass {'http://' * (module == 'proxy')}{api}; {QUICK}"
+                f"{module}_hide_header {hidden.upper()};")
+    response = nginx.get()
+    assert response.problem()["outcome"] == "retry_after"
+    assert [name for name in CORS | HINTS if name not in response.headers] == [hidden]
+
+
 @pytest.mark.parametrize("failure", [502, CLOSE])
 @pytest.mark.parametrize("intercept", ["on", "off"])
-def test_error_page_503_replaces_it(nginx, upstream, failure, intercept):
+@pytest.mark.parametrize("setting", ["", "retry_exhausted describe; error_page 502 504 /gateway;"])
+def test_error_page_503_replaces_it(nginx, upstream, failure, intercept, setting):
     api = upstream(failure)
     nginx.start(f"proxy_pass http://{api}; proxy_intercept_errors {intercept}; {QUICK}"
-                "error_page 502 504 /gateway; error_page 503 /unavailable;", server=ERROR_PAGES)
+                f"{setting} error_page 503 /unavailable;", server=ERROR_PAGES)
     response = nginx.get()
     assert (response.status, response.text) == (503, "unavailable page")
     assert response.headers["Retry-Exhausted"] == "4"
@@ -81,12 +124,17 @@ def test_error_page_503_replaces_it(nginx, upstream, failure, intercept):
 
 
 @pytest.mark.parametrize("method, retried", [("GET", True), ("POST", False)])
-def test_error_page_502_fires_only_if_no_retry_was_made(nginx, upstream, method, retried):
-    nginx.start(f"proxy_pass http://{upstream(CLOSE)}; error_page 502 504 /gateway; {QUICK}",
-                server=ERROR_PAGES)
+def test_describe_leaves_error_page_502_to_what_was_not_retried(nginx, upstream, method, retried):
+    nginx.start(f"proxy_pass http://{upstream(CLOSE)}; error_page 502 504 /gateway; {QUICK}"
+                "retry_exhausted describe;", server=ERROR_PAGES)
     response = nginx.request(method)
     assert (response.status, response.text == "gateway page") == \
         ((503, False) if retried else (502, True))
+
+
+def test_describe_replaces_the_applications_own_explanation(nginx, upstream):
+    nginx.start(f"proxy_pass http://{upstream(MAINTENANCE)}; {QUICK} retry_exhausted describe;")
+    assert nginx.get().problem()["last_failure"] == "http_503"
 
 
 @pytest.mark.parametrize("failure, status", [(504, 504), (CLOSE, 502)])
@@ -154,7 +202,7 @@ def test_pass_gives_nginxs_own_error_and_error_page(nginx, upstream, failure, st
     assert response.headers["Retry-Exhausted"] == "2"
 
 
-@pytest.mark.parametrize("mode", ["describe", "pass"])
+@pytest.mark.parametrize("mode", ["auto", "describe", "pass"])
 def test_two_tiers_send_4_attempts_not_16(make_nginx, upstream, mode):
     api = upstream(503)
     inner = make_nginx().start(f"proxy_pass http://{api}; {QUICK} retry_exhausted {mode};")

@@ -64,16 +64,18 @@ def test_only_status_14_in_a_reply_of_trailers_only_is_retried(service, connect,
     assert len(api.hits) == 1
 
 
-@pytest.mark.parametrize("closed", [False, True], ids=["unavailable", "refusing"])
-def test_giving_up_is_status_14_with_the_message(service, connect, closed):
-    call = connect(service(UNAVAILABLE, closed=closed), UNARY).say(b"hello")
+@pytest.mark.parametrize("closed, mode", [(False, "describe"), (True, "describe"), (True, "auto")])
+def test_giving_up_is_status_14_with_the_message(service, connect, closed, mode):
+    api = service(UNAVAILABLE, closed=closed)
+    call = connect(api, f"{UNARY} retry_exhausted {mode};").say(b"hello")
     assert call.code() == UNAVAILABLE
     assert call.details().startswith("The upstream service failed 4 attempts in ")
 
 
-def test_pass_gives_the_servers_own_status(service, connect):
+@pytest.mark.parametrize("setting", ["", "retry_exhausted pass;"])
+def test_auto_and_pass_give_the_servers_own_status(service, connect, setting):
     api = service(UNAVAILABLE)
-    call = connect(api, f"{UNARY} retry_exhausted pass;").say(b"hello")
+    call = connect(api, f"{UNARY} {setting}").say(b"hello")
     assert (call.code(), call.details()) == (UNAVAILABLE, "scripted")
     assert dict(call.trailing_metadata())["retry-exhausted"] == "4"
 

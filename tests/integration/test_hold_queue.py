@@ -104,7 +104,7 @@ def test_benched_servers_are_all_put_back_for_the_release(nginx, upstream):
     assert len(all_hits(*servers)) == 24 and all(server.hits for server in servers)
 
 
-@pytest.mark.parametrize("mode", ["describe", "pass"])
+@pytest.mark.parametrize("mode", ["auto", "describe"])
 def test_a_request_still_held_at_retry_timeout_gets_the_503(nginx, down, mode):
     api = down(f"{hold(timeout='300ms')} retry_exhausted {mode};")
     api.close()

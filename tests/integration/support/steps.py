@@ -92,6 +92,9 @@ HANG = Hang()
 CLOSE = Close()
 RESET = Close(reset=True)
 
+# An application that explains its own failure.
+MAINTENANCE = Reply(503, {"Content-Type": "text/html"}, b"<p>Back at noon")
+
 
 @dataclass
 class Raw(Step):
