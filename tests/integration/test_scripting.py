@@ -4,7 +4,9 @@ import pytest
 
 from support.binary import load_debian_modules, needs_debian_modules
 from support.config import QUICK
+from support.http2 import Http2Upstream
 from support.steps import CLOSE
+from support.upstream import all_hits
 
 pytestmark = [needs_debian_modules, pytest.mark.usefixtures("both_ways_in")]
 
@@ -16,23 +18,32 @@ function answer(r) { r.return(200, 'own'); }
 function capture(r) { r.subrequest('/api', reply => r.return(200, reply.responseText)); }
 function detach(r) { r.subrequest('/api', {detached: true}); r.return(200, 'own'); }
 function shout(r, data, flags) { r.sendBuffer(data.toUpperCase(), flags); }
-export default {redirect, redirect_later, redirect_to_file, answer, capture, detach, shout};
+function ask(r) {
+    r.subrequest('/api', {method: 'DELETE', body: 'question'.repeat(Number(r.args.times))},
+                 reply => r.return(200, reply.responseText));
+}
+function tell(r) {
+    r.subrequest('/api', {method: 'PUT', body: 'order', detached: true});
+    r.return(200, 'own');
+}
+export default {
+    redirect, redirect_later, redirect_to_file, answer, capture, detach, shout, ask, tell};
 """
 
 
 @pytest.fixture
 def start(nginx):
-    def with_scripts(api, location, settings=""):
+    def with_scripts(api, location, settings="", to_api="proxy_pass http://api;"):
         nginx.write("html/file.txt", "static")
         nginx.write("app.js", NJS)
         modules = ["ngx_http_js"] if "js_" in location else ["ndk_http", "ngx_http_lua"]
         imports = "js_import app.js;" if "js_" in location else ""
         nginx.start(location, main=load_debian_modules(*modules),
                     http=f"{QUICK} {imports} upstream api {{ server {api}; {settings} }}",
-                    server="""
-                        location /file.txt { }
-                        location /api { proxy_pass http://api; }
-                        location @api { proxy_pass http://api; }""")
+                    server=f"""
+                        location /file.txt {{ }}
+                        location /api {{ {to_api} }}
+                        location @api {{ {to_api} }}""")
     return with_scripts
 
 
@@ -92,6 +103,59 @@ def test_a_handler_without_an_upstream_is_as_it_was(nginx, port, start, handler,
         response = client.send().response()
         assert response.status == status and text in response.text
     assert nginx.retry_lines() == []
+
+
+@pytest.mark.parametrize("times", [1, 20_000])
+@pytest.mark.parametrize("protocol", ["http", "https", "grpc"])
+def test_the_body_of_an_njs_subrequest_is_replayed(nginx, upstream, start, tls, protocol, times):
+    options = {"https": {"tls": tls}, "grpc": {"kind": Http2Upstream}}.get(protocol, {})
+    api = upstream(503, CLOSE, 200, **options)
+    start(api, "js_content app.ask;",
+          to_api="grpc_pass api;" if protocol == "grpc" else f"proxy_pass {protocol}://api;")
+    assert nginx.get(f"/?times={times}").text == "upstream 200"
+    assert [hit.body == b"question" * times for hit in api.hits] == [True] * 3
+
+
+MAKE_A_BODY = {
+    "built": """ngx.req.read_body() ngx.req.init_body()
+        ngx.req.append_body("sta") ngx.req.append_body("tic") ngx.req.finish_body()""",
+    "built in a file": """ngx.req.read_body() ngx.req.init_body(4)
+        ngx.req.append_body("sta") ngx.req.append_body("tic") ngx.req.finish_body()""",
+    "built from the socket": """local client = ngx.req.socket() ngx.req.init_body()
+        ngx.req.append_body("sta" .. client:receive(5):sub(3)) ngx.req.finish_body()""",
+    "data": 'ngx.req.read_body() ngx.req.set_body_data("static")',
+    "file": 'ngx.req.read_body() ngx.req.set_body_file(ngx.config.prefix() .. "html/file.txt")',
+}
+
+
+@pytest.mark.parametrize("script", MAKE_A_BODY)
+@pytest.mark.parametrize("handler", [
+    'content_by_lua_block { %s ngx.exec("/api") }',
+    'content_by_lua_block { %s ngx.exec("@api") }',
+    "access_by_lua_block { %s } proxy_pass http://api;",
+], ids=["exec", "exec named", "access"])
+def test_a_body_that_lua_made_is_sent_and_replayed(nginx, upstream, start, handler, script):
+    api = upstream(503, CLOSE, 200)
+    start(api, handler % MAKE_A_BODY[script])
+    assert nginx.request("DELETE", body=b"antic").text == "upstream 200"
+    assert [hit.body for hit in api.hits] == [b"static"] * 3
+
+
+def test_the_body_of_a_capture_is_replayed(nginx, upstream, start):
+    api = upstream(503, CLOSE, 200)
+    start(api, """content_by_lua_block {
+        ngx.print(ngx.location.capture("/api", {method = ngx.HTTP_DELETE, body = "question"}).body)
+    }""")
+    assert nginx.get().text == "upstream 200"
+    assert [hit.body for hit in api.hits] == [b"question"] * 3
+
+
+def test_a_detached_write_arrives_once(nginx, upstream, start):
+    first, second = upstream(CLOSE), upstream(CLOSE)
+    start(first, "js_content app.tell;", f"server {second};")
+    assert nginx.get().text == "own"
+    nginx.stop()
+    assert [hit.body for hit in all_hits(first, second)] == [b"order"]
 
 
 def test_parallel_captures_are_retried_each_by_itself(nginx, upstream, start):

@@ -4,8 +4,9 @@ import re
 
 import pytest
 
-from support.config import PARKED, QUICK
-from support.steps import CLOSE, Reply
+from support.config import HTTP11, PARKED, QUICK
+from support.steps import CLOSE, HANG, MAINTENANCE, Reply
+from support.upstream import all_hits, group
 
 pytestmark = pytest.mark.usefixtures("both_ways_in")
 
@@ -101,6 +102,17 @@ def test_an_include_that_gives_up_gets_nginxs_own_503(nginx, upstream):
     assert len(api.hits) == 4
 
 
+@pytest.mark.parametrize("failure, text", [(CLOSE, "spare"), (MAINTENANCE, "<p>Back at noon")])
+def test_an_include_keeps_the_sites_own_error_handling(nginx, upstream, failure, text):
+    api = upstream(failure)
+    include(nginx, '1 [virtual="/a"] 2', f"""
+        location /a {{ proxy_pass http://{api}; {QUICK} error_page 502 = @spare; }}
+        location @spare {{ return 200 spare; }}""")
+    response = nginx.get("/page.html")
+    assert response.text == f"1 {text} 2" and "Retry-Exhausted" not in response.headers
+    assert len(api.hits) == 4
+
+
 def test_a_client_that_leaves_ends_every_waiting_include(nginx, upstream):
     api = upstream(503)
     include(nginx, '[virtual="/a"] [virtual="/a"] [virtual="/a"]',
@@ -144,6 +156,60 @@ def test_a_mirror_is_not_retried_and_gets_one_copy(nginx, upstream):
     nginx.stop()
     assert [hit.body for hit in api.hits] == [b"order"] * 3
     assert [hit.body for hit in copy.hits] == [b"order"]
+
+
+@pytest.fixture
+def mirrored(nginx, upstream):
+    """A request's access log line comes once its mirror has ended."""
+    def to(*servers, settings="", target="copy"):
+        nginx.start(f"mirror /copy; set $group copy; proxy_pass http://{upstream()};",
+                    http=QUICK + group(*servers, name="copy", extra="keepalive 2;"),
+                    server=f"location /copy {{ proxy_pass http://{target}; {HTTP11} {settings} }}")
+    return to
+
+
+@pytest.mark.parametrize("target", ["copy", "$group"])
+@pytest.mark.parametrize("failure, settings", [
+    (CLOSE, ""), (HANG, "proxy_read_timeout 200ms;"), (503, "proxy_next_upstream http_503;"),
+], ids=["closed", "timeout", "503"])
+def test_a_mirrored_write_arrives_once(nginx, upstream, mirrored, failure, settings, target):
+    first, second = upstream(failure), upstream(failure)
+    mirrored(first, second, settings=settings, target=target)
+    assert nginx.request("PUT", body=b"order").status == 200
+    assert nginx.outcomes() == ["ok"]
+    assert [hit.body for hit in all_hits(first, second)] == [b"order"]
+    assert nginx.retry_lines() == nginx.gave_up_lines() == []
+    assert nginx.metrics().requests() == 1
+
+
+def test_a_mirrored_write_on_a_pooled_connection_that_dies_arrives_once(nginx, upstream, mirrored):
+    copy = upstream(200, CLOSE, 200)
+    mirrored(copy)
+    for number in (1, 2):
+        assert nginx.request("PUT", body=b"%d" % number).status == 200
+        nginx.access_log(number)
+    assert [(hit.body, hit.connection) for hit in copy.hits] == [(b"1", 1), (b"2", 1)]
+
+
+def test_a_mirrored_write_that_was_not_sent_fails_over(nginx, upstream, port, mirrored):
+    copy = upstream()
+    mirrored(port(), copy)
+    assert nginx.request("PUT", body=b"order").status == 200
+    nginx.access_log()
+    assert [hit.body for hit in copy.hits] == [b"order"]
+
+
+@pytest.mark.parametrize("method, settings", [
+    ("GET", ""), ("PUT", "retry off;"), ("PUT", "retry_dry_run on;"), ("PUT", "retry_bypass 1;")])
+def test_otherwise_a_mirror_fails_over_as_in_stock_nginx(
+        nginx, upstream, mirrored, method, settings):
+    first, second = upstream(CLOSE), upstream(CLOSE)
+    mirrored(first, second, settings=settings)
+    assert nginx.request(method, body=b"order").status == 200
+    nginx.access_log()
+    assert (len(first.hits), len(second.hits)) == (1, 1)
+    assert nginx.retry_lines() == nginx.gave_up_lines() == []
+    assert nginx.metrics().requests() == 1
 
 
 @pytest.mark.parametrize("script, status", [((503, 200), 200), ((503,), 503)])
