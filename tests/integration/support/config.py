@@ -29,8 +29,11 @@ HTTP11 = 'proxy_http_version 1.1; proxy_set_header Connection "";'
 
 
 def render(nginx, location=None, *, server="", http="", main="", events="", listen="",
-           workers=1, connections=1024, http2=False):
-    """`location` fills `location /`; the next four go into the contexts that they name."""
+           workers=1, connections=1024, http2=False, load=LOAD_MODULE):
+    """`location` fills `location /`; the next four go into the contexts that they name.
+
+    `load` holds the load_module lines, which may leave the module out.
+    """
     if location is not None:
         server += f"\nlocation / {{ {location} }}"
     if http2:
@@ -38,8 +41,10 @@ def render(nginx, location=None, *, server="", http="", main="", events="", list
                    else f"\nlisten {nginx.http2_port} http2;")
     temp_paths = "".join(f"{kind}_temp_path temp/{kind}; "
                          for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    loaded = LOAD_MODULE in load
+    fields = {name: "$" + name for name in ACCESS_FIELDS if loaded or "retry_" not in name}
     return f"""
-{LOAD_MODULE}
+{load}
 {main}
 {"user root;" if os.geteuid() == 0 else ""}
 worker_processes {workers};
@@ -48,7 +53,7 @@ error_log error.log {os.environ.get("RETRY_LOG_LEVEL", "info")};
 events {{ worker_connections {connections}; {events} }}
 http {{
     {temp_paths}
-    log_format fields escape=json '{json.dumps({name: "$" + name for name in ACCESS_FIELDS})}';
+    log_format fields escape=json '{json.dumps(fields)}';
     access_log access.log fields;
     {nginx.http_defaults}
     {http}
@@ -60,7 +65,7 @@ http {{
     server {{
         listen {nginx.metrics_port};
         access_log off;
-        location / {{ retry_metrics; }}
+        location / {{ {"retry_metrics;" if loaded else ""} }}
     }}
 }}
 """
