@@ -51,6 +51,10 @@ if(RETRY_TESTS)
   add_subdirectory(tests/unit)
   add_subdirectory(tests/fuzz)
   add_subdirectory(bench)
-  # The test that uses it compiles it; clang-tidy needs to know how.
+  # The tests that use these compile them; clang-tidy needs to know how.
   add_library(failing_malloc OBJECT EXCLUDE_FROM_ALL tests/integration/support/failing_malloc.c)
+  if(RETRY_MODULE)
+    add_library(aio_probe OBJECT EXCLUDE_FROM_ALL tests/integration/support/aio_probe.c)
+    target_link_libraries(aio_probe PRIVATE nginx_headers)
+  endif()
 endif()
