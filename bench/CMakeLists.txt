@@ -4,7 +4,7 @@ project(retry_bench CXX)
 
 find_package(OpenSSL REQUIRED)
 
-add_library(bench_net STATIC loop.cpp connection.cpp)
+add_library(bench_net STATIC loop.cpp connection.cpp listener.cpp workers.cpp)
 target_compile_features(bench_net PUBLIC cxx_std_20)
 target_compile_options(bench_net PUBLIC -Wall -Wextra)
 target_link_libraries(bench_net PUBLIC OpenSSL::SSL)

@@ -34,6 +34,11 @@ void Connection::close() {
     }
 }
 
+void Connection::close_once_sent() {
+    closing_ = true;
+    flush();
+}
+
 // A write error is left for the read side to find.
 void Connection::flush() {
     while (is_open() && written_ < outgoing_.size()) {
@@ -48,6 +53,9 @@ void Connection::flush() {
     }
     outgoing_.clear();
     written_ = 0;
+    if (closing_) {
+        close();
+    }
 }
 
 // The number of bytes read; 0 when the connection has ended, -1 when there is nothing yet.

@@ -19,6 +19,7 @@ public:
 
     void send(std::string_view bytes);
     void close();
+    void close_once_sent();
     bool is_open() const { return fd_ >= 0; }
 
 private:
@@ -35,6 +36,7 @@ private:
     Message incoming_;
     std::string outgoing_;
     size_t written_ = 0;
+    bool closing_ = false;
 };
 
 }  // namespace bench

@@ -1,11 +1,13 @@
 // A load driver for loopback; suite/driver.py describes the options.
-// It prints one line for each request: "request broken due answered status", with status 0 where
-// no answer came. In an open loop a request is due on schedule, however late it could be sent.
+// It reads one line for each request: "offset body_bytes method target [header]". It prints one
+// for each too: "due sent answered status content_length", with status 0 where no answer came.
+// In an open loop a request is due at its offset from the start, however late it could be sent.
 
 #include <cerrno>
 #include <charconv>
 #include <cstdio>
-#include <random>
+#include <iostream>
+#include <sstream>
 #include <utility>
 
 #include "connection.hpp"
@@ -17,55 +19,61 @@ namespace {
 // One source address has too few ports for the largest runs.
 constexpr int source_addresses = 16;
 
-std::string make_request_tail(const Options &options) {
-    std::string tail = " HTTP/1.1\r\nHost: bench\r\n";
-    if (const std::string &header = options.text("header"); !header.empty()) {
-        tail += header + "\r\n";
+struct Request {
+    double due = 0;
+    size_t body_bytes = 0;
+    std::string head;
+
+    double sent = 0;
+    double answered = 0;
+    int status = 0;
+    size_t content_length = 0;
+};
+
+Request parse_request(const std::string &line, const std::string &common_header) {
+    Request request;
+    std::string method;
+    std::string target;
+    std::string own_header;
+    std::istringstream words(line);
+    words >> request.due >> request.body_bytes >> method >> target >> std::ws;
+    std::getline(words, own_header);
+
+    const std::string length =
+        request.body_bytes > 0 ? "Content-Length: " + std::to_string(request.body_bytes) : "";
+    request.head = method + " " + target + " HTTP/1.1\r\nHost: bench\r\n";
+    for (const std::string &header : {common_header, own_header, length}) {
+        request.head += header.empty() ? "" : header + "\r\n";
     }
-    const int size = options.integer("body_bytes");
-    if (size > 0) {
-        tail += "Content-Length: " + std::to_string(size) + "\r\n";
-    }
-    return tail + "\r\n" + std::string(size, 'x');
+    request.head += "\r\n";
+    return request;
 }
 
 class Driver {
 public:
     explicit Driver(const Options &options)
         : port_(options.integer("port")),
-          first_(options.integer("first")),
-          total_(options.integer("requests")),
           connections_(options.integer("connections")),
-          rate_(options.real("rate")),
           start_(options.real("start")),
-          deadline_(options.real("deadline")),
-          method_(options.text("method")),
-          tail_(make_request_tail(options)),
-          broken_prefix_(options.text("broken_prefix")),
-          broken_(options.real("broken_share")),
-          random_(options.integer("seed")) {
-        requests_.reserve(total_);
+          deadline_(options.real("deadline")) {
+        for (std::string line; std::getline(std::cin, line);) {
+            Request &request = requests_.emplace_back(parse_request(line, options.text("header")));
+            request.due += start_;
+            request.sent = request.answered = deadline_;
+        }
     }
 
     void run() {
         loop_.at(start_, [this] { begin(); });
         loop_.at(deadline_, [this] { loop_.stop(); });
         loop_.run();
-        int number = first_;
         for (const Request &request : requests_) {
-            std::printf("%d %d %.6f %.6f %d\n", number++, static_cast<int>(request.broken),
-                        request.due, request.answered, request.status);
+            std::printf("%.6f %.6f %.6f %d %zu\n", request.due, request.sent, request.answered,
+                        request.status, request.content_length);
         }
     }
 
 private:
-    struct Request {
-        bool broken;
-        double due;
-        double answered;
-        int status;
-    };
-
     class Client : public Connection {
     public:
         Client(Driver &driver, int fd) : Connection(driver.loop_, fd), driver_(driver) {}
@@ -79,6 +87,7 @@ private:
         void received(const Message &response) override {
             const std::string_view status = response.second_word();
             std::from_chars(status.begin(), status.end(), request_->status);
+            request_->content_length = response.content_length();
             if (response.closes_connection()) {
                 close();
                 return;
@@ -97,39 +106,44 @@ private:
         Request *request_ = nullptr;
     };
 
-    bool open_loop() const { return rate_ > 0; }
+    bool open_loop() const { return connections_ == 0; }
+    bool all_sent() const { return sent_ == requests_.size(); }
 
     void begin() {
-        if (open_loop()) {
-            send_on_schedule(start_);
-            return;
+        if (requests_.empty()) {
+            loop_.stop();
+        } else if (open_loop()) {
+            schedule_next();
         }
-        while (requests_.size() < std::min(connections_, total_)) {
-            send(now());
-        }
-    }
-
-    void send_on_schedule(double due) {
-        send(due);
-        if (requests_.size() < total_) {
-            const double next = start_ + static_cast<double>(requests_.size()) / rate_;
-            loop_.at(next, [this, next] { send_on_schedule(next); });
+        while (!all_sent() && sent_ < connections_) {
+            send_next();
         }
     }
 
-    void send(double due) {
-        const std::string number = std::to_string(first_ + requests_.size());
-        Request &request = requests_.emplace_back(Request{broken_(random_), due, deadline_, 0});
-        const std::string prefix = request.broken ? broken_prefix_ : "/";
-        take_client()->ask(request, method_ + " " + prefix + number + tail_);
+    void schedule_next() {
+        loop_.at(requests_[sent_].due, [this] {
+            send_next();
+            if (!all_sent()) {
+                schedule_next();
+            }
+        });
+    }
+
+    void send_next() {
+        Request &request = requests_[sent_++];
+        request.sent = now();
+        if (!open_loop()) {
+            request.due = request.sent;
+        }
+        take_client()->ask(request, request.head + std::string(request.body_bytes, 'x'));
     }
 
     void finish(Request &request) {
         request.answered = now();
-        if (++finished_ == total_) {
+        if (++finished_ == requests_.size()) {
             loop_.stop();
-        } else if (!open_loop() && requests_.size() < total_) {
-            send(request.answered);
+        } else if (!open_loop() && !all_sent()) {
+            send_next();
         }
     }
 
@@ -160,21 +174,14 @@ private:
     }
 
     const int port_;
-    const int first_;
-    const size_t total_;
-    const size_t connections_;
-    const double rate_;
+    const size_t connections_;  // of a closed loop; 0 is an open loop
     const double start_;
     const double deadline_;
-    const std::string method_;
-    const std::string tail_;
-    const std::string broken_prefix_;
-    std::bernoulli_distribution broken_;
-    std::mt19937 random_;
 
     Loop loop_;
-    std::vector<Request> requests_;  // reserved in full, so that clients can point into it
+    std::vector<Request> requests_;
     std::vector<std::shared_ptr<Client>> idle_;
+    size_t sent_ = 0;
     size_t finished_ = 0;
     int opened_ = 0;
 };

@@ -34,6 +34,11 @@ public:
         return std::string_view(head_).substr(start, head_.find(' ', start) - start);
     }
 
+    size_t content_length() const {
+        const char *length = after("\ncontent-length:");
+        return length != nullptr ? std::strtoul(length, nullptr, 10) : 0;
+    }
+
     bool closes_connection() const { return after("\nconnection: close") != nullptr; }
 
 private:
@@ -53,8 +58,7 @@ private:
         }
         head_.resize(blank_line + 4);
         bytes.remove_prefix(head_.size() - known);
-        const char *length = after("\ncontent-length:");
-        unread_ = length != nullptr ? std::strtoul(length, nullptr, 10) : 0;
+        unread_ = content_length();
         chunked_ = after("\ntransfer-encoding: chunked") != nullptr;
         head_complete_ = true;
         return true;

@@ -1,6 +1,7 @@
 // A scripted upstream on loopback; Script in suite/upstream.py describes the options.
-// Each byte on standard input sets its state. When that input ends, it prints one line for each
-// attempt that it received ("time request connection") and exits.
+// A request's target ends in its number, and may ask for a time and a status: "?ms=5&status=504".
+// Each line on standard input, "time state", plans a change of state. When that input ends, it
+// prints each attempt that it received ("time request connection") and each change ("time state").
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -12,32 +13,58 @@
 #include <unordered_map>
 
 #include "connection.hpp"
+#include "listener.hpp"
 #include "options.hpp"
+#include "workers.hpp"
 
 namespace bench {
 namespace {
 
-enum class State : char { up = 'u', unavailable = '5', refusing = 'r' };
+enum class State : char {
+    up = 'u',
+    unavailable = '5',
+    refusing = 'r',
+    frozen = 'f',
+    dropping_syns = 'd',
+};
 
 constexpr double stall_seconds = 1;
 constexpr double late_body_seconds = 0.005;
-constexpr size_t error_body_bytes = 200;
+constexpr double crash_window_seconds = 0.5;
 
 struct Reply {
     std::string first;
     std::string late;
 };
 
-Reply make_reply(const std::string &start, const std::string &framing, size_t size) {
+Reply make_reply(const std::string &start, const std::string &framing, size_t size,
+                 const std::string &type = "text/plain") {
     const std::string body(framing == "empty" ? 0 : size, 'x');
     std::ostringstream head;
-    head << "HTTP/1.1 " << start << "\r\nContent-Type: text/plain\r\n";
+    head << "HTTP/1.1 " << start << "\r\nContent-Type: " << type << "\r\n";
     if (framing == "chunked") {
         head << "Transfer-Encoding: chunked\r\n\r\n" << std::hex << size << "\r\n";
         return {head.str() + body + "\r\n0\r\n\r\n", ""};
     }
     head << "Content-Length: " << body.size() << "\r\n\r\n";
     return framing == "late" ? Reply{head.str(), body} : Reply{head.str() + body, ""};
+}
+
+Reply make_failure(const Options &options, int retry_after) {
+    const std::string hint = "\r\nRetry-After: " + std::to_string(retry_after);
+    return make_reply("503 Unavailable" + (retry_after > 0 ? hint : ""), options.text("error_body"),
+                      options.integer("error_bytes"), options.text("error_type"));
+}
+
+int number_at(std::string_view text, size_t position, int otherwise) {
+    std::from_chars(text.begin() + position, text.end(), otherwise);
+    return otherwise;
+}
+
+// The number after `key` in a request's target, or 0.
+int argument(std::string_view target, std::string_view key) {
+    const size_t position = target.find(key);
+    return position == std::string_view::npos ? 0 : number_at(target, position + key.size(), 0);
 }
 
 SSL_CTX *make_tls_context(const std::string &pem) {
@@ -53,23 +80,32 @@ SSL_CTX *make_tls_context(const std::string &pem) {
 class Upstream {
 public:
     explicit Upstream(const Options &options)
-        : port_(options.integer("port")),
-          failures_(options.integer("failures")),
+        : failures_(options.integer("failures")),
           hint_at_(options.integer("hint_at")),
+          sheds_(options.integer("sheds") != 0),
+          crash_rate_(options.real("crash_rate")),
+          crash_seconds_(options.real("crash_seconds")),
           stalls_(options.real("stall_share")),
           random_(options.integer("seed")),
           tls_(make_tls_context(options.text("pem"))),
           success_(make_reply("200 OK", "sized", options.integer("reply_bytes"))),
-          failure_(make_reply("503 Unavailable", options.text("error_body"), error_body_bytes)),
-          hint_(make_reply("503 Unavailable\r\nRetry-After: 60", "sized", error_body_bytes)) {}
+          failure_(make_failure(options, options.integer("retry_after"))),
+          hint_(make_failure(options, 60)),
+          timeout_(make_reply("504 Gateway Timeout", "sized", options.integer("error_bytes"))),
+          listener_(loop_, loopback(options.integer("port"), options.integer("host")),
+                    [this](int fd) { accepted(fd); }),
+          workers_(loop_, options.integer("workers")) {}
 
     void run() {
         must(fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK), "fcntl");
         loop_.watch(STDIN_FILENO, [this] { read_commands(); });
-        start_listening();
+        listener_.accept();
         loop_.run();
         for (const Arrival &arrival : arrivals_) {
             std::printf("%.6f %d %zu\n", arrival.time, arrival.request, arrival.connection);
+        }
+        for (const auto &[time, state] : changes_) {
+            std::printf("%.6f %c\n", time, static_cast<char>(state));
         }
     }
 
@@ -87,34 +123,82 @@ private:
               upstream_(upstream),
               number_(upstream.peers_.size()) {}
 
+        void answer(const Reply &reply) {
+            send(reply.first);
+            if (reply.late.empty()) {
+                answered();
+                return;
+            }
+            upstream_.loop_.at(now() + late_body_seconds, [peer = shared(), &reply] {
+                peer->send(reply.late);
+                peer->answered();
+            });
+        }
+
+        void stop_keeping_alive() {
+            keep_alive_ = false;
+            if (idle_) {
+                close_once_sent();
+            }
+        }
+
+        std::shared_ptr<Peer> shared() {
+            return std::static_pointer_cast<Peer>(shared_from_this());
+        }
+
     private:
         void received(const Message &request) override {
-            upstream_.answer(*this, number_, request.second_word());
+            idle_ = false;
+            keep_alive_ = keep_alive_ && !request.closes_connection();
+            upstream_.serve(*this, number_, request.second_word());
+        }
+
+        void answered() {
+            idle_ = true;
+            if (!keep_alive_) {
+                close_once_sent();
+            }
         }
 
         Upstream &upstream_;
         size_t number_;
+        bool idle_ = false;
+        bool keep_alive_ = true;
     };
 
-    void answer(Connection &peer, size_t connection, std::string_view target) {
-        int request = 0;
-        std::from_chars(target.begin() + target.find_last_of("/?") + 1, target.end(), request);
-        arrivals_.push_back({now(), request, connection});
+    void accepted(int fd) {
+        const auto peer = std::make_shared<Peer>(*this, fd);
+        peers_.push_back(peer);
+        loop_.watch(fd, peer);
+    }
 
-        const Reply &reply = choose_reply(request, target);
-        if (stalls_(random_)) {
-            send_after(stall_seconds, peer, reply.first);
-        } else {
-            peer.send(reply.first);
+    void serve(Peer &peer, size_t connection, std::string_view target) {
+        // A gateway's own health checks have no number.
+        const int request = number_at(target, target.find_last_of("/=") + 1, -1);
+        if (request >= 0) {
+            arrivals_.push_back({now(), request, connection});
         }
-        if (!reply.late.empty()) {
-            send_after(late_body_seconds, peer, reply.late);
+        if (is_swamped()) {
+            become(State::refusing);
+            plan(now() + crash_seconds_, State::up);
+        } else if (state_ == State::unavailable || (sheds_ && workers_.all_busy())) {
+            peer.answer(failure_);
+        } else {
+            const Reply &reply = choose_reply(request, argument(target, "status="));
+            const double seconds = stalls_(random_) ? stall_seconds : argument(target, "ms=") / 1e3;
+            workers_.submit(seconds, [peer = peer.shared(), &reply] { peer->answer(reply); });
         }
     }
 
-    const Reply &choose_reply(int request, std::string_view target) {
-        if (state_ == State::unavailable || target.starts_with("/broken")) {
-            return failure_;
+    bool is_swamped() const {
+        const auto most = static_cast<size_t>(crash_rate_ * crash_window_seconds);
+        return most > 0 && arrivals_.size() > most &&
+               arrivals_[arrivals_.size() - 1 - most].time > now() - crash_window_seconds;
+    }
+
+    const Reply &choose_reply(int request, int asked_status) {
+        if (asked_status != 0) {
+            return asked_status == 504 ? timeout_ : failure_;
         }
         const int attempt = ++attempts_[request];
         if (attempt == hint_at_) {
@@ -127,70 +211,77 @@ private:
         return success_;
     }
 
-    void send_after(double seconds, Connection &peer, const std::string &bytes) {
-        loop_.at(now() + seconds, [peer = peer.shared_from_this(), &bytes] { peer->send(bytes); });
-    }
-
     void read_commands() {
-        char command = 0;
+        char next = 0;
         ssize_t size = 0;
-        while ((size = read(STDIN_FILENO, &command, 1)) > 0) {
-            if (state_ == State::refusing) {
-                start_listening();
+        while ((size = read(STDIN_FILENO, &next, 1)) > 0) {
+            if (next != '\n') {
+                command_ += next;
+                continue;
             }
-            state_ = static_cast<State>(command);
-            if (state_ == State::refusing) {
-                stop_listening();
-            }
+            plan(std::strtod(command_.c_str(), nullptr), static_cast<State>(command_.back()));
+            command_.clear();
         }
         if (size == 0) {
             loop_.stop();
         }
     }
 
-    void start_listening() {
-        const int on = 1;
-        const sockaddr_in address = loopback(port_);
-        listener_ = must(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0), "socket");
-        must(setsockopt(listener_, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on), "SO_REUSEADDR");
-        must(bind(listener_, reinterpret_cast<const sockaddr *>(&address), sizeof address), "bind");
-        must(listen(listener_, SOMAXCONN), "listen");
-        loop_.watch(listener_, [this] { accept_all(); });
+    void plan(double time, State state) {
+        loop_.at(time, [this, state] { become(state); });
     }
 
-    void stop_listening() {
-        loop_.close(listener_);
+    void become(State state) {
+        state_ = state;
+        if (state == State::refusing) {
+            listener_.refuse();
+            workers_.drop_all_work();
+            for_each_peer(&Peer::close);
+        } else if (state == State::dropping_syns) {
+            listener_.drop_syns();
+            // Otherwise a gateway with a pool would never need to connect.
+            for_each_peer(&Peer::stop_keeping_alive);
+        } else {
+            listener_.accept();
+        }
+        if (state == State::frozen) {
+            workers_.freeze();
+        } else {
+            workers_.thaw();
+        }
+        changes_.emplace_back(now(), state);
+    }
+
+    void for_each_peer(void (Peer::*action)()) {
         for (const auto &known : peers_) {
             if (const auto peer = known.lock()) {
-                peer->close();
+                (*peer.*action)();
             }
         }
     }
 
-    void accept_all() {
-        for (int fd = 0; (fd = accept4(listener_, nullptr, nullptr, SOCK_NONBLOCK)) >= 0;) {
-            const auto peer = std::make_shared<Peer>(*this, fd);
-            peers_.push_back(peer);
-            loop_.watch(fd, peer);
-        }
-    }
-
-    const int port_;
     const int failures_;
     const int hint_at_;
+    const bool sheds_;
+    const double crash_rate_;
+    const double crash_seconds_;
     std::bernoulli_distribution stalls_;
     std::mt19937 random_;
     SSL_CTX *const tls_;
     const Reply success_;
     const Reply failure_;
     const Reply hint_;
+    const Reply timeout_;
 
     Loop loop_;
+    Listener listener_;
+    Workers workers_;
     State state_ = State::up;
-    int listener_ = -1;
-    std::vector<std::weak_ptr<Connection>> peers_;
+    std::string command_;
+    std::vector<std::weak_ptr<Peer>> peers_;
     std::unordered_map<int, int> attempts_;
     std::vector<Arrival> arrivals_;
+    std::vector<std::pair<double, State>> changes_;
 };
 
 }  // namespace

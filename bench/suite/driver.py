@@ -2,23 +2,32 @@
 
 import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from .process import scratch, tool
+from .process import PATIENCE, scratch, tool
 
 REQUEST_ID = "X-Request-ID: 4bf92f3577b34da6a3ce929d0e0e4736"
 
 
+class Planned(NamedTuple):
+    offset: float
+    body_bytes: int
+    method: str
+    target: str  # ends in the request's place in the plan, which names it at the upstream
+    header: str = ""
+
+
 class Request(NamedTuple):
-    number: int  # ends its URL, and so names it at the upstream
-    broken: bool
+    number: int
     due: float
+    sent: float
     answered: float
-    status: int
+    status: int  # 0: no answer came
+    content_length: int
 
     @property
     def succeeded(self) -> bool:
@@ -37,9 +46,6 @@ class Load:
     method: str = "GET"
     header: str = REQUEST_ID
     body_bytes: int = 0
-    broken_share: float = 0  # of the requests, for a URL that always fails
-    broken_prefix: str = "/broken?"  # "/broken/" gives each of them a path of its own
-    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -49,42 +55,57 @@ class Driver:
     outputs: dict["subprocess.Popen[bytes]", Path]
 
     def finish(self) -> list[Request]:
+        """In the order of the plan."""
         if any(process.wait() != 0 for process in self.outputs):
             raise RuntimeError("the load driver failed")
-        lines = (line for path in self.outputs.values() for line in path.read_text().splitlines())
-        return [
-            Request(int(number), broken == "1", float(due), float(answered), int(status))
-            for number, broken, due, answered, status in map(str.split, lines)
-        ]
+        requests = []
+        for first, path in enumerate(self.outputs.values()):
+            for turn, line in enumerate(path.read_text().splitlines()):
+                due, sent, answered, status, length = line.split()
+                times = float(due), float(sent), float(answered)
+                number = first + turn * len(self.outputs)
+                requests.append(Request(number, *times, int(status), int(length)))
+        return sorted(requests)
 
 
 @contextmanager
-def driving(port: int, load: Load, processes: int = 1) -> Iterator[Driver]:
-    """Several processes take turns in an open loop, to have more descriptors between them."""
-    gap = 1 / load.rate if load.rate else 0
-    start = time.monotonic() + (0.05 if load.rate else 0)
-    driver = Driver(start, start + load.requests * gap, {})
-    share = load.requests // processes
+def following(
+    port: int,
+    plan: Sequence[Planned],
+    header: str = "",
+    connections: int = 0,
+    processes: int = 1,
+    patience: float = PATIENCE,
+) -> Iterator[Driver]:
+    """An open loop, or a closed one over `connections`. It waits `patience` for the last answers.
+
+    Several processes take turns, to have more descriptors between them.
+    """
     with scratch() as directory:
+        for n in range(processes):
+            lines = (" ".join(map(str, request)) + "\n" for request in plan[n::processes])
+            (directory / f"plan{n}").write_text("".join(lines))
+        # An open loop must have read its plan before the first request is due.
+        start = time.monotonic() + (0 if connections else 0.2 + len(plan) * 1e-5)
+        driver = Driver(start, start + plan[-1].offset, {})
+        options = {"port": port, "header": header, "connections": connections, "start": start}
+        command = tool("driver", options | {"deadline": driver.last_due + patience})
         try:
             for n in range(processes):
-                options = asdict(load) | {
-                    "port": port,
-                    "requests": share,
-                    "first": n * share,
-                    "rate": load.rate / processes,
-                    "seed": load.seed * processes + n,
-                    "start": start + n * gap,
-                    "deadline": driver.last_due + 120,
-                }
-                with open(directory / str(n), "wb") as output:
-                    process = subprocess.Popen(tool("driver", options), stdout=output)
-                driver.outputs[process] = directory / str(n)
+                answers = directory / f"answers{n}"
+                with open(directory / f"plan{n}") as source, open(answers, "w") as output:
+                    driver.outputs[subprocess.Popen(command, stdin=source, stdout=output)] = answers
             yield driver
         finally:
             for process in driver.outputs:
                 process.kill()
                 process.wait()
+
+
+def driving(port: int, load: Load, processes: int = 1) -> AbstractContextManager[Driver]:
+    gap = 1 / load.rate if load.rate else 0
+    plan = [Planned(n * gap, load.body_bytes, load.method, f"/{n}") for n in range(load.requests)]
+    return following(port, plan, load.header, 0 if load.rate else load.connections, processes)
 
 
 def all_succeed(port: int, load: Load) -> bool:

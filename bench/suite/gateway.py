@@ -86,10 +86,9 @@ def configure(gateway: Gateway, directory: Path, port: int, servers: Sequence[in
     render(gateway.template, directory / name, **values)
 
 
-def launch(gateway: Gateway, directory: Path) -> Process:
-    wrapper = CALLGRIND if gateway.profiled else []
-    if command := OTHER_COMMANDS.get(gateway.template):
-        return Process(wrapper + command.format(workers=gateway.workers).split(), directory)
+def launch(template: str, directory: Path, workers: int, wrapper: Sequence[str] = ()) -> Process:
+    if command := OTHER_COMMANDS.get(template):
+        return Process([*wrapper, *command.format(workers=workers).split()], directory)
     return NginxProcess(directory, wrapper=wrapper)
 
 
@@ -97,7 +96,8 @@ def launch(gateway: Gateway, directory: Path) -> Process:
 def start(gateway: Gateway, *servers: int) -> Iterator[Server]:
     with scratch() as directory, Port() as port:
         configure(gateway, directory, port.number, servers)
-        server = Server(launch(gateway, directory), port)
+        wrapper = CALLGRIND if gateway.profiled else []
+        server = Server(launch(gateway.template, directory, gateway.workers, wrapper), port)
         try:
             # nginx listens before it has workers, and Traefik before it has routes.
             server.wait_until_idle()

@@ -45,7 +45,7 @@ class Run:
 
 def play(outage: Outage, gateway: Gateway, rate: int, seed: int = 0) -> Run:
     total = outage.before + outage.seconds + outage.after
-    load = replace(outage.load, requests=round(total * rate), rate=rate, seed=seed)
+    load = replace(outage.load, requests=round(total * rate), rate=rate)
     with ExitStack() as stack:
         upstreams = [
             stack.enter_context(serve(replace(outage.script, seed=seed * outage.servers + n)))
@@ -73,16 +73,15 @@ def play(outage: Outage, gateway: Gateway, rate: int, seed: int = 0) -> Run:
 
 @dataclass(frozen=True)
 class Result:
-    """Measures over the runs of one scenario. Requests for the broken URL are left out."""
+    """Measures over the runs of one scenario."""
 
     runs: Sequence[Run]
 
     def _everyone(self) -> list[Request]:
-        return [request for run in self.runs for request in run.requests if not request.broken]
+        return [request for run in self.runs for request in run.requests]
 
     def affected(self) -> list[Request]:
-        during = (request for run in self.runs for request in run.sent_since(run.began))
-        return [request for request in during if not request.broken]
+        return [request for run in self.runs for request in run.sent_since(run.began)]
 
     def failed(self) -> int:
         """Over the whole run, so that harm done after the outage counts too."""
@@ -100,15 +99,6 @@ class Result:
             requests += len(numbers)
         return attempts / requests
 
-    def steady_load(self) -> float:
-        """Attempts received for each request sent, both in the outage's second half."""
-        attempts = requests = 0
-        for run in self.runs:
-            middle = (run.began + run.ended) / 2
-            attempts += sum(middle <= arrival.time < run.ended for arrival in run.arrivals)
-            requests += len(run.sent_since(middle))
-        return attempts / requests
-
     def repeats(self) -> int:
         return sum(len(run.arrivals) - len({a.request for a in run.arrivals}) for run in self.runs)
 
@@ -118,9 +108,6 @@ class Result:
     def p99_ms(self) -> float:
         seconds = sorted(request.seconds for request in self.affected())
         return seconds[math.ceil(len(seconds) * 0.99) - 1] * 1000
-
-    def slowest_ms(self) -> float:
-        return max(request.seconds for request in self._everyone()) * 1000
 
     def peak_rate(self) -> float:
         """Attempts a second in the upstream's busiest window after its return."""

@@ -17,9 +17,16 @@ from .process import render, scratch, tool
 
 
 class State(Enum):
-    UP = b"u"
-    UNAVAILABLE = b"5"
-    REFUSING = b"r"
+    UP = "u"
+    UNAVAILABLE = "5"  # answers 503
+    REFUSING = "r"  # as if killed: the work in hand is lost
+    FROZEN = "f"  # accepts connections, and answers nothing until it thaws
+    DROPPING_SYNS = "d"
+
+
+class Change(NamedTuple):
+    time: float
+    state: State
 
 
 class Arrival(NamedTuple):
@@ -33,6 +40,13 @@ class Script:
     failures: int = 0  # each request's first attempts get 503
     hint_at: int = 0  # this attempt gets 503 with Retry-After: 60
     error_body: str = "sized"  # or chunked, empty, late (5 ms after the header)
+    error_type: str = "text/plain"
+    error_bytes: int = 200
+    retry_after: int = 0  # on every 503
+    workers: int = 0  # requests that it works on at a time; 0 is no limit
+    sheds: bool = False  # answers 503 when all workers are busy, instead of queueing
+    crash_rate: float = 0  # more attempts a second than this, for half a second, kill it
+    crash_seconds: float = 2
     reply_bytes: int = 1024
     stall_share: float = 0  # of the attempts, answered after 1 s
     seed: int = 0
@@ -61,14 +75,20 @@ class Upstream(ABC):
     def finish(self) -> list[Arrival]:
         """Stops the server and returns every attempt that it received."""
         self._stop()
-        rows = map(str.split, (self.directory / "arrivals").read_text().splitlines())
-        return [Arrival(float(at), int(request), int(via)) for at, request, via in rows]
+        attempts = self._records(columns=3)
+        return [Arrival(float(at), int(request), int(via)) for at, request, via in attempts]
+
+    def _records(self, columns: int) -> list[list[str]]:
+        lines = (self.directory / "arrivals").read_text().splitlines()
+        return [words for words in map(str.split, lines) if len(words) == columns]
 
 
 class Scripted(Upstream):
     def _start(self) -> None:
         pem = self._make_certificate() if self.script.protocol == "https" else ""
-        command = tool("upstream", asdict(self.script) | {"port": self.port, "pem": pem})
+        address = {"host": self._reserved.host.rpartition(".")[2], "port": self.port}
+        options = asdict(self.script) | address | {"pem": pem, "sheds": int(self.script.sheds)}
+        command = tool("upstream", options)
         with open(self.directory / "arrivals", "wb") as arrivals:
             self.process = Process(
                 command, self.directory, stdin=subprocess.PIPE, stdout=arrivals, bufsize=0
@@ -85,8 +105,15 @@ class Scripted(Upstream):
         self.process.popen.communicate()
 
     def become(self, state: State) -> None:
+        self.plan(Change(0, state))
+
+    def plan(self, change: Change) -> None:
         assert self.process.popen.stdin
-        self.process.popen.stdin.write(state.value)
+        self.process.popen.stdin.write(f"{change.time} {change.state.value}\n".encode())
+
+    def changes(self) -> list[Change]:
+        """After finish(): when its state really changed, crashes included."""
+        return [Change(float(at), State(state)) for at, state in self._records(columns=2)]
 
 
 class PhpFpm(Upstream):

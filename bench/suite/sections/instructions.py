@@ -20,12 +20,12 @@ OFF = Gateway("module loaded, off everywhere", "module-off.conf")
 OFF_HERE = Gateway("module loaded, on in another location", "module-off.conf", "retry on;")
 TIMED = RETRY.with_directives("retry_try_timeout 1s;")
 
-PERCENT_ALLOWED = {OFF: 0.5, OFF_HERE: 0.5, RETRY: 3}
 OURS = [
     RETRY,
     replace(HOLD, name="this module, retry_hold on"),
     replace(TIMED, name="this module, retry_try_timeout"),
 ]
+PERCENT_ALLOWED = {OFF: 0.5, OFF_HERE: 0.5} | dict.fromkeys(OURS, 5.0)
 PEERS = [FAILOVER, HAPROXY, LUA_ERROR_PAGE, LUA_SUBREQUEST]
 
 

@@ -1,6 +1,5 @@
-"""Every outage scenario at each rate, against its limits."""
+"""Blips, php-fpm's restart and stalls, each at several rates, against its limits."""
 
-import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -14,11 +13,10 @@ HEADINGS = ["Scenario", "Beside `retry on`", "At most"]
 
 
 def heading(scenario: Scenario) -> list[str]:
-    limits = (limit for limit in scenario.limits if limit.most < math.inf)
     return [
         scenario.name,
         f"`{scenario.directives}`" if scenario.directives else "",
-        ", ".join(limit.form.format(limit.most) for limit in limits),
+        ", ".join(limit.form.format(limit.most) for limit in scenario.limits),
     ]
 
 
@@ -53,19 +51,10 @@ def column(scenarios: Sequence[Scenario], rate: int, effort: Effort) -> list[str
         pool.shutdown(cancel_futures=True)
 
 
-def tabulate(
-    title: str, scenarios: Sequence[Scenario], rates: Sequence[int], effort: Effort
-) -> Table:
-    table = Table(title, HEADINGS + [f"{rate:,}/s" for rate in rates])
-    columns = [column(scenarios, rate, effort) for rate in rates]
+def run(effort: Effort) -> Iterator[Table]:
+    scenarios = [s for s in SCENARIOS if effort.wants(f"{s.name} {s.directives}")]
+    table = Table("Outages", HEADINGS + [f"{rate:,}/s" for rate in effort.rates])
+    columns = [column(scenarios, rate, effort) for rate in effort.rates]
     for scenario, cells in zip(scenarios, zip(*columns)):
         table.add(*heading(scenario), *cells)
-    return table
-
-
-def run(effort: Effort) -> Iterator[Table]:
-    wanted = [s for s in SCENARIOS if effort.wants(f"{s.name} {s.directives}")]
-    yield tabulate("Outages", wanted, effort.rates, effort)
-    suited = [replace(s, directives=s.low_rate_directives) for s in wanted if s.low_rate_directives]
-    low_rates = [rate for rate in effort.rates if rate <= LOW_RATE]
-    yield tabulate("Outages, with settings for little traffic", suited, low_rates, effort)
+    yield table

@@ -1,0 +1,1 @@
+"""Situations written as data, each played through the module and its rivals on the same load."""

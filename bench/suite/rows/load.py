@@ -1,0 +1,45 @@
+"""Turns a scene's traffic into requests. One seed gives every contender the same ones."""
+
+import random
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..driver import Planned
+from .scene import Scene, Traffic
+
+
+class Intent(NamedTuple):
+    offset: float
+    traffic: Traffic
+    is_post: bool
+    client: int
+
+    def planned(self, number: int) -> Planned:
+        traffic = self.traffic
+        query = f"ms={traffic.milliseconds:.0f}&status={traffic.status}&n={number}"
+        return Planned(
+            self.offset,
+            traffic.body_bytes if self.is_post else 0,
+            "POST" if self.is_post else "GET",
+            f"{traffic.path.format(n=number)}?{query}",
+            f"X-Real-IP: 10.{self.client // 256}.{self.client % 256}.1" if traffic.clients else "",
+        )
+
+
+def intents(scene: Scene, seed: int) -> list[Intent]:
+    found = []
+    for index, traffic in enumerate(scene.traffic):
+        rng = random.Random(f"{seed} {index}")
+        for offset in _offsets(traffic, min(traffic.stop, scene.seconds), rng):
+            for _ in range(traffic.burst):
+                client = rng.randrange(traffic.clients or 1)
+                found.append(Intent(offset, traffic, rng.random() < traffic.posts, client))
+    return sorted(found, key=lambda intent: intent.offset)
+
+
+def _offsets(traffic: Traffic, stop: float, rng: random.Random) -> Iterator[float]:
+    gap = traffic.burst / traffic.rate
+    offset = traffic.start + rng.random() * min(gap, stop - traffic.start)
+    while offset < stop:
+        yield offset
+        offset += gap if traffic.even else rng.expovariate(1 / gap)

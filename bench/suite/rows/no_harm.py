@@ -1,0 +1,183 @@
+"""Situations in which retries or holding could make things worse than stock nginx."""
+
+from dataclasses import replace
+
+from ..upstream import Script, State
+from . import measures
+from .measures import after_outage, into_outage, posts
+from .row import Goal, Row, as_many_as_stock, no_harm
+from .scene import Group, Scene, Server, Traffic, app, outage
+
+PAGE = Script(error_type="text/html", error_bytes=1500)
+FOUR_WORKERS = app(Server(script=Script(workers=4)))
+SHEDDING = Server(script=Script(workers=4, sheds=True))
+GONE = Server(outage(State.REFUSING, 1))
+SLOW_URL = Traffic(1.5, "/app/slow", good=False, milliseconds=1500, posts=0, even=True)
+BROKEN_URL = Traffic(50, "/app/broken", good=False, status=503, posts=0)
+NO_ALERT = Goal(measures.ALERTS, most=0)
+
+
+def maintenance(name: str, situation: str, page: Script) -> Row:
+    seen = measures.share(
+        "see the page",
+        measures.meanwhile,
+        lambda request: (request.status, request.content_length) == (503, page.error_bytes),
+    )
+    scene = Scene(12, app(Server(outage(State.UNAVAILABLE, 2), page)), (Traffic(50),))
+    return Row(name, situation, scene, [as_many_as_stock(seen), Goal(measures.median_error())])
+
+
+def lasting(name: str, situation: str, state: State, rate: int, most_load: float) -> Row:
+    late = into_outage(20)
+    return Row(
+        f"lasting-{name}-{rate}",
+        f"{situation} for good, at {rate}/s; from 20 s on",
+        Scene(36, app(Server(outage(state, 2))), (Traffic(rate, even=True),)),
+        [Goal(measures.median_error(late), most=50), Goal(measures.load(late), most=most_load)],
+    )
+
+
+ROWS = [
+    Row(
+        "stalled-queue",
+        "A queueing server at 70% stalls for 1.5 s; from 15 s later",
+        Scene(
+            28,
+            app(Server(outage(State.FROZEN, 2, 1.5), Script(workers=1))),
+            (Traffic(70, milliseconds=10, posts=0),),
+            read_timeout=0.5,
+        ),
+        no_harm(after_outage(15)),
+    ),
+    Row(
+        "slow-url",
+        "4 application workers; a URL that takes 1.5 s meets a 1 s timeout",
+        Scene(20, FOUR_WORKERS, (Traffic(50), SLOW_URL), read_timeout=1),
+    ),
+    Row(
+        "slow-504",
+        "The same URL answers 504 instead",
+        Scene(20, FOUR_WORKERS, (Traffic(50), replace(SLOW_URL, status=504))),
+    ),
+    Row(
+        "shedding",
+        "A server sheds load, at 1.5× its capacity",
+        Scene(20, app(SHEDDING), (Traffic(150, milliseconds=40),)),
+        [*no_harm(), Goal(measures.REPLIES_A_SECOND)],
+    ),
+    Row(
+        "health-url",
+        "A health URL always answers 503; a 1 s blip; POSTs afterwards",
+        Scene(
+            15,
+            app(Server(outage(State.UNAVAILABLE, 2, 1))),
+            (Traffic(20, posts=1), replace(BROKEN_URL, rate=3, path="/app/health", even=True)),
+        ),
+        no_harm(posts(after_outage(0))),
+    ),
+    Row(
+        "one-path",
+        "50 failing requests a second and 2 good ones, all rewritten to one path",
+        Scene(20, app(location="rewrite ^ /index.php break;"), (Traffic(2), BROKEN_URL)),
+    ),
+    Row(
+        "broken-bursts",
+        "Bursts of 50 failing URLs, all different, beside a few good POSTs",
+        Scene(
+            20,
+            app(),
+            (Traffic(3, posts=1), replace(BROKEN_URL, rate=50, path="/app/{n}", burst=50)),
+        ),
+    ),
+    Row(
+        "slow-replies",
+        "Replies take 7 s; a 200 ms blip",
+        Scene(
+            10,
+            app(Server(outage(State.UNAVAILABLE, 2, 0.2))),
+            (Traffic(40, milliseconds=7000, even=True),),
+            patience=16,
+        ),
+    ),
+    Row(
+        "fragile-restart",
+        "After a 2 s restart, 1.7× the usual rate crashes the server again",
+        Scene(
+            18,
+            app(Server(outage(State.REFUSING, 2, 2), Script(crash_rate=170))),
+            (Traffic(100, even=True),),
+        ),
+        [as_many_as_stock(measures.served()), Goal(measures.CRASHES, most=1)],
+    ),
+    Row(
+        "fallback",
+        "`error_page 502 = @spare`, and the upstream is gone for good",
+        Scene(
+            12,
+            app(GONE, location="error_page 502 = @spare;") | {"spare": Group()},
+            (Traffic(20),),
+            server="location @spare { proxy_pass http://spare; }",
+        ),
+        no_harm(measures.meanwhile),
+    ),
+    maintenance("maintenance", "A maintenance page", PAGE),
+    maintenance(
+        "maintenance-hint", "The same with `Retry-After: 3600`", replace(PAGE, retry_after=3600)
+    ),
+    Row(
+        "dead-neighbour",
+        "A dead upstream at 100/s beside a site that keeps 420 connections busy",
+        Scene(
+            14,
+            app() | {"dead": Group((GONE,))},
+            (Traffic(210, milliseconds=1000, even=True), Traffic(100, "/dead/", good=False)),
+        ),
+        [*no_harm(), Goal(measures.ALERTS)],
+    ),
+    Row(
+        "hinting-neighbour",
+        "A neighbour answers `Retry-After: 4` at 300/s; 512 connections",
+        Scene(
+            14,
+            app() | {"busy": Group((Server(outage(State.UNAVAILABLE, 4), Script(retry_after=4)),))},
+            (Traffic(100, milliseconds=500), Traffic(300, "/busy/", good=False, posts=0)),
+            connections=512,
+        ),
+        [*no_harm(), Goal(measures.ALERTS)],
+    ),
+    Row(
+        "uploading-neighbour",
+        "A dead neighbour gets 20 KB uploads; 1,024 descriptors",
+        Scene(
+            14,
+            app() | {"dead": Group((GONE,))},
+            (
+                Traffic(130, milliseconds=1000, even=True),
+                Traffic(100, "/dead/", good=False, posts=1, body_bytes=20_000),
+            ),
+            descriptors=1024,
+        ),
+        [*no_harm(), NO_ALERT],
+    ),
+    Row(
+        "shedding-three",
+        "Three servers shed load, at 1.5× their capacity",
+        Scene(20, app(*[SHEDDING] * 3), (Traffic(225, milliseconds=80),)),
+        [*no_harm(), Goal(measures.REPLIES_A_SECOND)],
+    ),
+    Row(
+        "ip-hash",
+        "`ip_hash` over three servers, with one broken URL",
+        Scene(
+            15,
+            app(*[Server()] * 3, upstream="ip_hash;"),
+            (Traffic(15, clients=30), replace(BROKEN_URL, clients=2)),
+            server="set_real_ip_from 127.0.0.0/8;",
+        ),
+        [*no_harm(), Goal(measures.MOVED_SESSIONS, most=0)],
+    ),
+    lasting("503", "503", State.UNAVAILABLE, 100, most_load=1.02),
+    lasting("503", "503", State.UNAVAILABLE, 5, most_load=1.6),
+    lasting("refused", "Refused", State.REFUSING, 100, most_load=1.02),
+    lasting("refused", "Refused", State.REFUSING, 5, most_load=1.6),
+]

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <vector>
+
+#include "loop.hpp"
+
+namespace bench {
+
+// An application's workers and their queue. As in a real server, work goes on after its client
+// has left.
+class Workers {
+public:
+    // A count of 0 means no limit.
+    Workers(Loop &loop, int count) : loop_(loop), count_(count) {}
+
+    bool all_busy() const { return count_ > 0 && busy_ == count_; }
+
+    void submit(double seconds, std::function<void()> done);
+    void freeze() { frozen_ = true; }
+    void thaw();
+    void drop_all_work();
+
+private:
+    struct Job {
+        double seconds;
+        std::function<void()> done;
+    };
+
+    void start_queued();
+    void finish(const Job &job);
+
+    Loop &loop_;
+    const int count_;
+    int busy_ = 0;
+    int generation_ = 0;  // tells the timers of dropped work from the rest
+    bool frozen_ = false;
+    std::deque<Job> queued_;
+    std::vector<Job> finished_while_frozen_;
+};
+
+}  // namespace bench
