@@ -21,9 +21,9 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initi
 
 include(cmake/libraries.cmake)
 
-file(GLOB core_sources CONFIGURE_DEPENDS src/core/*.cpp src/telemetry/*.cpp src/api/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/core/*.cpp src/telemetry/*.cpp src/api/*.cpp)
 add_library(retry_core STATIC ${core_sources})
-target_include_directories(retry_core PUBLIC include)
+target_include_directories(retry_core PUBLIC include src)
 target_link_libraries(retry_core
   PUBLIC PkgConfig::spdlog
   PRIVATE PkgConfig::prometheus PkgConfig::json)
@@ -36,10 +36,11 @@ file(WRITE "${PROJECT_BINARY_DIR}/link-flags" "${spdlog_flags} ${prometheus_flag
 if(RETRY_MODULE)
   include(cmake/nginx.cmake)
 
-  file(GLOB shim_sources CONFIGURE_DEPENDS src/nginx/*.c)
+  file(GLOB_RECURSE shim_sources CONFIGURE_DEPENDS src/nginx/*.c)
   set(exports "${PROJECT_SOURCE_DIR}/src/nginx/exports.map")
   add_library(ngx_http_retry_module MODULE ${shim_sources})
   target_link_libraries(ngx_http_retry_module PRIVATE retry_core nginx_headers)
+  target_compile_options(ngx_http_retry_module PRIVATE -fno-semantic-interposition)
   target_link_options(ngx_http_retry_module PRIVATE "LINKER:--version-script=${exports}")
   set_target_properties(ngx_http_retry_module PROPERTIES PREFIX "" LINK_DEPENDS "${exports}")
 

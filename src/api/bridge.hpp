@@ -7,10 +7,10 @@
 #include <map>
 #include <type_traits>
 
-#include "retry/event_log.hpp"
-#include "retry/gateway.hpp"
-#include "retry/request.hpp"
+#include "core/gateway.hpp"
+#include "core/request/exchange.hpp"
 #include "retry/retry.h"
+#include "telemetry/event_log.hpp"
 
 struct retry_json_log_s : retry::JsonLog {
     using JsonLog::JsonLog;
@@ -24,14 +24,18 @@ struct retry_gateway_s : retry::Gateway {
 
 namespace retry::api {
 
-static_assert(sizeof(Request) <= sizeof(retry_request_t) &&
-              alignof(Request) <= alignof(retry_request_t) &&
-              std::is_trivially_destructible_v<Request>);
+static_assert(sizeof(Exchange) <= sizeof(retry_exchange_t) &&
+              alignof(Exchange) <= alignof(retry_exchange_t) &&
+              std::is_standard_layout_v<Exchange> && std::is_trivially_destructible_v<Exchange>);
 
 template <typename Handle>
 struct Behind;
 template <>
-struct Behind<retry_request_t> : std::type_identity<Request> {};
+struct Behind<retry_exchange_t> : std::type_identity<Exchange> {};
+template <>
+struct Behind<retry_group_t> : std::type_identity<Group> {};
+template <>
+struct Behind<retry_route_t> : std::type_identity<Route> {};
 template <>
 struct Behind<retry_policy_t> : std::type_identity<Policy> {};
 template <>

@@ -2,7 +2,7 @@
 #include <vector>
 
 #include "bridge.hpp"
-#include "retry/directives.hpp"
+#include "core/config/directives.hpp"
 
 using namespace retry;
 using namespace retry::api;
@@ -48,9 +48,6 @@ retry_switches_t retry_policy_switches(const retry_policy_t *policy) {
     const Policy &settings = core(policy);
     return {.enabled = settings.enabled,
             .dry_run = settings.dry_run,
-            .holds = !settings.dry_run && settings.hold.enabled,
-            .limits_attempts =
-                !settings.dry_run && (settings.is_strict() || settings.try_timeout > 0ms),
             .buffers_requests = !settings.dry_run && settings.buffers_requests,
             .name = text(settings.name),
             .log_target = settings.log.kind,
@@ -75,41 +72,49 @@ retry_upstream_t *retry_gateway_upstream(retry_gateway_t *gateway, retry_text_t 
         error);
 }
 
-retry_upstream_t *retry_gateway_dynamic(retry_gateway_t *gateway, const retry_policy_t *policy) {
+retry_upstream_t *retry_gateway_dynamic(retry_gateway_t *gateway, const retry_policy_t *policy,
+                                        retry_message_t *error) {
     return guarded(
-        [&] { return handle<retry_upstream_t>(&gateway->dynamic_upstream(core(policy))); });
+        [&] { return handle<retry_upstream_t>(&gateway->dynamic_upstream(core(policy))); }, error);
 }
 
-retry_upstream_t *retry_gateway_find(retry_gateway_t *gateway, retry_text_t name) {
-    return handle<retry_upstream_t>(gateway->find(view(name)));
+retry_group_t *retry_gateway_group(retry_gateway_t *gateway, const retry_group_facts_t *facts) {
+    return guarded([&] { return handle<retry_group_t>(&gateway->add_group(*facts)); });
 }
 
-retry_json_log_t *retry_gateway_json_log(retry_gateway_t *gateway, const int *fd) {
-    return guarded([&] { return &gateway->json_logs.try_emplace(fd, fd).first->second; });
+retry_route_t *retry_gateway_route(retry_gateway_t *gateway, retry_upstream_t *upstream,
+                                   retry_group_t *group) {
+    return guarded(
+        [&] { return handle<retry_route_t>(&gateway->route(core(upstream), core(group))); });
 }
 
-size_t retry_chunk_size() {
-    return sizeof(Chunk);
+size_t retry_gateway_zones(const retry_gateway_t *gateway) {
+    return gateway->zones_needed();
 }
 
-size_t retry_gateway_chunks(const retry_gateway_t *gateway) {
-    return gateway->chunks_needed();
+size_t retry_zone_size(size_t zone) {
+    return Gateway::zone_size(zone);
 }
 
-bool retry_gateway_add_chunk(retry_gateway_t *gateway, void *memory) {
+bool retry_gateway_add_zone(retry_gateway_t *gateway, void *memory) {
     return guarded([&] {
-        gateway->add_chunk(*static_cast<Chunk *>(memory));
+        gateway->add_zone(memory);
         return true;
     });
 }
 
-bool retry_gateway_attach(retry_gateway_t *gateway, size_t slot, int pid, size_t connections) {
+bool retry_gateway_attach(retry_gateway_t *gateway, size_t slot, int pid,
+                          const retry_worker_t *worker) {
     // A loaded library's thread-local data is allocated at first use, and a failure aborts. So the
     // first exception must not be the one that says that memory has run out.
     guarded([]() -> bool { throw std::exception{}; });
 
     return guarded([&] {
-        gateway->attach(slot, pid, connections, std::random_device{}());
+        gateway->attach(slot, pid, *worker, std::random_device{}());
         return true;
     });
+}
+
+retry_msec_t retry_gateway_poll(retry_gateway_t *gateway, retry_msec_t now) {
+    return msec_or_negative(gateway->poll(instant(now)));
 }

@@ -1,6 +1,6 @@
 #include "bridge.hpp"
-#include "retry/scrape.hpp"
-#include "retry/trace_id.hpp"
+#include "core/request/trace_id.hpp"
+#include "telemetry/scrape.hpp"
 
 using namespace retry;
 using namespace retry::api;
@@ -11,16 +11,16 @@ struct retry_scrape_s : Scrape {
 
 namespace {
 
-Event event(const Request &request, const Verdict &verdict, retry_text_t trace_id) {
-    const bool is_retry = !request.outcome() || request.outcome() == Outcome::dry_run;
+Event event(const Exchange &exchange, const Verdict &verdict, retry_text_t trace_id) {
+    const bool is_retry = !exchange.outcome() || exchange.outcome() == Outcome::dry_run;
     return {.trace_id = view(trace_id),
-            .upstream = request.upstream().name(),
-            .attempt = request.attempts() + (is_retry ? 1 : 0),
-            .reason = request.last_failure(),
+            .upstream = exchange.upstream().name(),
+            .attempt = exchange.attempts() + (is_retry ? 1 : 0),
+            .reason = exchange.last_failure(),
             .delay = Millis{verdict.delay},
-            .outcome = is_retry ? std::nullopt : request.outcome(),
+            .outcome = is_retry ? std::nullopt : exchange.outcome(),
             .refusals = verdict.refusals,
-            .dry_run = request.policy().dry_run};
+            .dry_run = exchange.policy().dry_run};
 }
 
 template <typename Append>
@@ -35,14 +35,16 @@ bool compose(retry_message_t *message, Append append) {
 
 }  // namespace
 
-retry_progress_t retry_request_progress(const retry_request_t *request, retry_msec_t now) {
-    const Request &state = core(request);
-    return {.attempt = state.attempt(),
-            .attempts = state.attempts(),
-            .waited = state.waited(instant(now)).count(),
-            .time_left = std::max(state.time_left(instant(now)), 0ms).count(),
-            .outcome = text(state.outcome() ? name(*state.outcome()) : ""),
-            .troubled = state.is_troubled() || state.outcome() != Outcome::ok};
+retry_progress_t retry_exchange_progress(const retry_exchange_t *exchange, retry_msec_t now) {
+    const Exchange &state = core(exchange);
+    return {
+        .attempt = state.attempt(),
+        .attempts = state.attempts(),
+        .waited = state.waited(instant(now)).count(),
+        .time_left = std::max(state.time_left(instant(now)), 0ms).count(),
+        .held_since = state.held_since().time_since_epoch().count(),
+        .outcome = text(state.outcome() ? name(*state.outcome()) : ""),
+        .troubled = state.is_troubled() || state.outcome().value_or(Outcome::ok) != Outcome::ok};
 }
 
 retry_text_t retry_trace_id_from_headers(retry_text_t traceparent, retry_text_t request_id) {
@@ -53,26 +55,39 @@ bool retry_trace_id_for_variable(retry_text_t id, retry_message_t *value) {
     return compose(value, [&](Buffer &out) { append_header_value(out, cut_trace_id(view(id))); });
 }
 
-bool retry_log_format(const retry_request_t *request, const retry_verdict_t *verdict,
-                      retry_text_t trace_id, retry_message_t *line) {
-    return compose(
-        line, [&](Buffer &out) { append_log_line(out, event(core(request), *verdict, trace_id)); });
+retry_json_log_t *retry_gateway_json_log(retry_gateway_t *gateway, const int *fd) {
+    return guarded([&] { return &gateway->json_logs.try_emplace(fd, fd).first->second; });
 }
 
-int retry_log_write(retry_json_log_t *log, const retry_request_t *request,
+bool retry_log_format(const retry_exchange_t *exchange, const retry_verdict_t *verdict,
+                      retry_text_t trace_id, retry_message_t *line) {
+    return compose(line, [&](Buffer &out) {
+        append_log_line(out, event(core(exchange), *verdict, trace_id));
+    });
+}
+
+int retry_log_write(retry_json_log_t *log, const retry_exchange_t *exchange,
                     const retry_verdict_t *verdict, const retry_log_facts_t *facts,
                     retry_msec_t now) {
     return guarded([&] {
-        return log->write(event(core(request), *verdict, facts->trace_id), *facts, instant(now));
+        return log->write(event(core(exchange), *verdict, facts->trace_id), *facts, instant(now));
     });
 }
 
-bool retry_request_describe(const retry_request_t *request, retry_text_t trace_id, bool grpc,
-                            retry_msec_t now, retry_message_t *text) {
-    const Problem problem = core(request).problem(instant(now));
+bool retry_exchange_describe(const retry_exchange_t *exchange, retry_text_t trace_id, bool grpc,
+                             retry_msec_t now, retry_message_t *text) {
+    const Problem problem = core(exchange).problem(instant(now));
     return compose(text, [&](Buffer &out) {
         grpc ? append_detail(out, problem) : append_problem_json(out, problem, view(trace_id));
     });
+}
+
+retry_header_kind_t retry_header_kind(retry_text_t lowercase_name) {
+    const std::string_view name = view(lowercase_name);
+    if (name.starts_with("access-control-") || name == "vary") {
+        return RETRY_CORS_HEADER;
+    }
+    return is_hint_header(name) ? RETRY_HINT_HEADER : RETRY_DROPPED_HEADER;
 }
 
 retry_scrape_t *retry_scrape_create(const retry_gateway_t *gateway, retry_msec_t now) {

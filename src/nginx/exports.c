@@ -1,6 +1,6 @@
 /* What load_module looks for. Only CMake compiles this; nginx's own build generates the same. */
 
-#include "module.h"
+#include "base.h"
 
 ngx_module_t *ngx_modules[] = {&ngx_http_retry_module, NULL};
 char *ngx_module_names[] = {"ngx_http_retry_module", NULL};

@@ -1,10 +1,77 @@
-/* What the core is told about an attempt, including what nginx would do if left alone. */
+#include "facts.h"
 
-#include "module.h"
+#include "internals/balancer.h"
+#include "internals/cache.h"
+#include "report/headers.h"
+
+retry_ending_t ngx_retry_reply_ending(ngx_http_upstream_t *u) {
+    return (retry_ending_t){RETRY_REPLY, u->headers_in.status_n};
+}
+
+retry_ending_t ngx_retry_failure_ending(ngx_retry_ctx_t *ctx) {
+    ngx_connection_t *c = ctx->upstream->peer.connection;
+
+    if (c == NULL) {
+        return (retry_ending_t){ctx->connection.expired ? RETRY_TIMEOUT : RETRY_ERROR,
+                                NGX_HTTP_BAD_GATEWAY};
+    }
+    if (c->read->timedout || c->write->timedout) {
+        return (retry_ending_t){RETRY_TIMEOUT, NGX_HTTP_GATEWAY_TIME_OUT};
+    }
+    return (retry_ending_t){ctx->connection.invalid_header ? RETRY_INVALID_HEADER : RETRY_ERROR,
+                            NGX_HTTP_BAD_GATEWAY};
+}
+
+retry_protocol_t ngx_retry_protocol(ngx_retry_ctx_t *ctx) {
+    static const retry_protocol_t protocols[] = {RETRY_HTTP1, RETRY_FASTCGI, RETRY_UWSGI,
+                                                 RETRY_SCGI,  RETRY_HTTP2,   RETRY_MEMCACHED};
+
+    /* proxy_pass can speak HTTP/2, which alone has to write after the header. */
+    return ctx->upstream->conf->preserve_output ? RETRY_HTTP2 : protocols[ctx->pass];
+}
+
+/* Redirects change r->method_name, but never the request line. */
+retry_text_t ngx_retry_client_method(ngx_http_request_t *r) {
+    ngx_str_t line = r->main->request_line;
+    u_char *space = ngx_strlchr(line.data, line.data + line.len, ' ');
+
+    return ngx_retry_text(space ? (ngx_str_t){space - line.data, line.data} : r->main->method_name);
+}
+
+/* HTTP/3 reports a cancelled stream on its events alone. */
+bool ngx_retry_has_client_left(ngx_connection_t *c) {
+    return c->error || c->read->pending_eof || c->read->error || c->write->error;
+}
+
+/* As in ngx_http_upstream_init_request(). */
+bool ngx_retry_minds_client(ngx_retry_ctx_t *ctx) {
+    ngx_http_upstream_t *u = ctx->upstream;
+    return !u->store && !ctx->request->post_action && !u->conf->ignore_client_abort;
+}
+
+/* The tests of ngx_http_special_response_handler(). */
+retry_page_t ngx_retry_error_page(ngx_http_request_t *r, ngx_uint_t status) {
+    ngx_http_core_loc_conf_t *clcf = ngx_http_get_module_loc_conf(r, ngx_http_core_module);
+
+    if (r->error_page || clcf->error_pages == NULL || r->uri_changes == 0) {
+        return RETRY_NO_PAGE;
+    }
+
+    ngx_http_err_page_t *page = clcf->error_pages->elts;
+    for (ngx_uint_t i = 0; i < clcf->error_pages->nelts; i++) {
+        if (page[i].status == (ngx_int_t)status) {
+            /* A bare "=" is kept as 0, and no "=" as -1. */
+            return page[i].overwrite >= 0 && page[i].overwrite < NGX_HTTP_BAD_REQUEST
+                       ? RETRY_FALLBACK
+                       : RETRY_PAGE;
+        }
+    }
+    return RETRY_NO_PAGE;
+}
 
 /* The word of *_next_upstream and *_cache_use_stale for an ending. */
-static ngx_uint_t condition(int ending) {
-    switch (ending) {
+static ngx_uint_t condition(retry_ending_t ending) {
+    switch (ending.kind == RETRY_REPLY ? ending.status : ending.kind) {
         case RETRY_ERROR:
             return NGX_HTTP_UPSTREAM_FT_ERROR;
         case RETRY_TIMEOUT:
@@ -30,22 +97,14 @@ static ngx_uint_t condition(int ending) {
     }
 }
 
-static ngx_flag_t has_next_server(ngx_http_retry_ctx_t *ctx, ngx_http_retry_point_t point) {
-    if (ctx->addresses) {
-        return ctx->spare_addresses > 0;
-    }
-    return (point == NGX_HTTP_RETRY_AT_HEADER && ctx->upstream->peer.tries > 1) ||
-           (point == NGX_HTTP_RETRY_AT_RELEASE && ctx->upstream->peer.tries > 0);
-}
-
 /* The tests of ngx_http_upstream_next(), but for the one on tries. */
-static ngx_flag_t allows_failover(ngx_http_request_t *r, ngx_http_upstream_t *u, int ending) {
+static bool may_fail_over(ngx_http_request_t *r, ngx_http_upstream_t *u, ngx_uint_t needed) {
     ngx_msec_t timeout = u->conf->next_upstream_timeout;
-    ngx_uint_t needed = condition(ending);
 
-    if (needed == 0 || r->connection->error || (u->request_sent && r->request_body_no_buffering) ||
+    if (needed == 0 || u->peer.sockaddr == NULL || r->connection->error ||
+        (u->request_sent && r->request_body_no_buffering) ||
         (timeout && ngx_current_msec - u->peer.start_time >= timeout)) {
-        return 0;
+        return false;
     }
     if (u->request_sent && (r->method & (NGX_HTTP_POST | NGX_HTTP_LOCK | NGX_HTTP_PATCH))) {
         needed |= NGX_HTTP_UPSTREAM_FT_NON_IDEMPOTENT;
@@ -53,132 +112,115 @@ static ngx_flag_t allows_failover(ngx_http_request_t *r, ngx_http_upstream_t *u,
     return (u->conf->next_upstream & needed) == needed;
 }
 
-static ngx_flag_t serves_stale(ngx_http_request_t *r, ngx_http_upstream_t *u, int ending,
-                               ngx_http_retry_point_t point) {
-#if (NGX_HTTP_CACHE)
-    if (u->cache_status == NGX_HTTP_CACHE_EXPIRED && point != NGX_HTTP_RETRY_AT_END && r->cache) {
-        /* nginx applies stale-if-error only where there is no reply. */
-        return (u->conf->cache_use_stale & condition(ending)) ||
-               (r->cache->stale_error && ending < RETRY_GRPC_UNAVAILABLE);
-    }
-    return u->cache_status == NGX_HTTP_CACHE_STALE;
-#else
-    return 0;
-#endif
+static retry_stock_facts_t stock_facts(ngx_http_request_t *r, ngx_http_upstream_t *u,
+                                       retry_ending_t ending) {
+    bool is_reply = ending.kind == RETRY_REPLY;
+
+    return (retry_stock_facts_t){
+        .may_fail_over = may_fail_over(r, u, condition(ending)),
+        .has_tries = u->peer.tries > 1,
+        .limits_tries = u->conf->next_upstream_tries != 0,
+        .resends_writes = (u->conf->next_upstream & NGX_HTTP_UPSTREAM_FT_NON_IDEMPOTENT) != 0,
+        .serves_stale = ngx_retry_serves_stale(r, u, condition(ending), is_reply),
+        .caches = ngx_retry_cache_validity(r, u, ending.status) != 0,
+        .page = !is_reply || u->conf->intercept_errors ? ngx_retry_error_page(r, ending.status)
+                                                       : RETRY_NO_PAGE,
+        .page_for_503 = ngx_retry_error_page(r, NGX_HTTP_SERVICE_UNAVAILABLE),
+    };
 }
 
-static ngx_flag_t was_sent_earlier(ngx_http_request_t *r) {
-    ngx_http_upstream_state_t *state = r->upstream_states->elts;
+static bool was_sent_earlier(ngx_http_request_t *r) {
+    ngx_http_upstream_state_t *entry = r->upstream_states->elts;
 
     for (ngx_uint_t i = 0; i < r->upstream_states->nelts; i++) {
-        if (state[i].bytes_sent > 0) {
-            return 1;
+        if (entry[i].bytes_sent > 0) {
+            return true;
         }
     }
-    return 0;
+    return false;
 }
 
-retry_protocol_t ngx_http_retry_protocol(ngx_http_upstream_t *u) {
-    static const struct {
-        ngx_str_t scheme;
-        retry_protocol_t protocol;
-    } known[] = {
-        {ngx_string("http"), RETRY_HTTP1},   {ngx_string("fastcgi:"), RETRY_FASTCGI},
-        {ngx_string("uwsgi:"), RETRY_UWSGI}, {ngx_string("suwsgi:"), RETRY_UWSGI},
-        {ngx_string("scgi:"), RETRY_SCGI},
-    };
+static retry_msec_t held_before_redirect(ngx_retry_ctx_t *ctx) {
+    retry_msec_t since = 0;
 
-    /* Only HTTP/2 has to write after the header. */
-    if (u->conf->preserve_output) {
-        return RETRY_HTTP2;
-    }
-    for (size_t i = 0; i < sizeof(known) / sizeof(known[0]); i++) {
-        if (ngx_http_retry_has_prefix(u->schema, known[i].scheme)) {
-            return known[i].protocol;
+    for (ngx_retry_ctx_t *earlier = ctx; ctx->request->internal && since == 0;) {
+        earlier = ngx_retry_next_state(ctx->request, earlier);
+        if (earlier == NULL) {
+            break;
         }
+        since = retry_exchange_progress(&earlier->exchange, ngx_retry_now()).held_since;
     }
-    return RETRY_OTHER_PROTOCOL;
+    return since;
 }
 
-/* Redirects change r->method_name, but never the request line. */
-retry_text_t ngx_http_retry_client_method(ngx_http_request_t *r) {
-    ngx_str_t line = r->main->request_line;
-    u_char *space = ngx_strlchr(line.data, line.data + line.len, ' ');
-
-    return ngx_http_retry_text(space ? (ngx_str_t){space - line.data, line.data}
-                                     : r->main->method_name);
-}
-
-/* HTTP/3 reports a cancelled stream on its events alone. */
-ngx_flag_t ngx_http_retry_has_client_left(ngx_connection_t *c) {
-    return c->error || c->read->pending_eof || c->read->error || c->write->error;
-}
-
-/* As in ngx_http_upstream_init_request(). */
-ngx_flag_t ngx_http_retry_minds_client(ngx_http_retry_ctx_t *ctx) {
-    ngx_http_upstream_t *u = ctx->upstream;
-    return !u->store && !ctx->request->post_action && !u->conf->ignore_client_abort;
-}
-
-static void gather_hints(ngx_list_t *headers, retry_facts_t *facts) {
-    ngx_time_t *now = ngx_timeofday();
-
-    facts->wall_clock = (retry_msec_t)now->sec * 1000 + (retry_msec_t)now->msec;
-    facts->hints = (retry_hints_t){
-        .retry_after = ngx_http_retry_header_value(headers, ngx_http_retry_literal("retry-after")),
-        .retry_after_ms =
-            ngx_http_retry_header_value(headers, ngx_http_retry_literal("retry-after-ms")),
-        .date = ngx_http_retry_header_value(headers, ngx_http_retry_literal("date")),
-        .should_retry =
-            ngx_http_retry_header_value(headers, ngx_http_retry_literal("x-should-retry")),
-        .retry_exhausted =
-            ngx_http_retry_header_value(headers, ngx_http_retry_literal("retry-exhausted")),
-    };
-}
-
-void ngx_http_retry_gather(ngx_http_retry_ctx_t *ctx, int ending, ngx_http_retry_point_t point,
-                           retry_facts_t *facts) {
+static retry_request_facts_t request_facts(ngx_retry_ctx_t *ctx) {
     ngx_http_request_t *r = ctx->request;
-    ngx_http_upstream_t *u = ctx->upstream;
-    ngx_flag_t next_server = has_next_server(ctx, point);
-    ngx_flag_t reused =
-        point == NGX_HTTP_RETRY_AT_RELEASE && ending == RETRY_ERROR && u->peer.cached;
-    ngx_flag_t stale = serves_stale(r, u, ending, point);
+    ngx_buf_t *head = ctx->origin.head;
 
     /* A bad request body can redirect a request whose upstream is still active. */
-    ngx_flag_t redirected = ngx_http_get_module_ctx(r, ngx_http_retry_module) != ctx;
+    bool is_redirected = ngx_http_get_module_ctx(r, ngx_http_retry_module) != ctx;
 
-    *facts = (retry_facts_t){
-        .ending = ending,
-        .sent = u->request_sent && u->peer.connection,
-        .sent_earlier = was_sent_earlier(r),
+    return (retry_request_facts_t){
+        .client_method = r == r->main ? ngx_retry_client_method(r) : (retry_text_t){0},
+        .method = ngx_retry_text(r->method_name),
+        .protocol = ngx_retry_protocol(ctx),
+        .head = {(char *)head->start, head->last - head->start},
         .streamed = r->request_body_no_buffering,
-        .dead_keepalive = reused && u->state->bytes_received == 0,
-        .failover = (next_server || reused) && allows_failover(r, u, ending) &&
-                    !(stale && point == NGX_HTTP_RETRY_AT_END),
-        .untried_server = next_server && !ctx->started_over,
-        .resends_writes = (u->conf->next_upstream & NGX_HTTP_UPSTREAM_FT_NON_IDEMPOTENT) != 0,
-        .stale = stale,
-        .client_gone = redirected || (ngx_http_retry_has_client_left(r->connection) &&
-                                      ngx_http_retry_minds_client(ctx)),
-        .method = ngx_http_retry_text(r->method_name),
-        .path = ngx_http_retry_text(r->uri),
-        .protocol = ngx_http_retry_protocol(u),
-        .list_servers =
-            ctx->group && ctx->group->has_server_list ? ngx_http_retry_list_servers : NULL,
-        .group = ctx->group,
+        .sent_earlier = was_sent_earlier(r),
+        .unwanted = is_redirected ||
+                    (ngx_retry_has_client_left(r->connection) && ngx_retry_minds_client(ctx)),
+        .held_since = held_before_redirect(ctx),
     };
+}
 
-    if (r == r->main) {
-        facts->client_method = ngx_http_retry_client_method(r);
+static retry_text_t reply_header(void *headers, retry_text_t lowercase_name) {
+    return ngx_retry_header_value(headers, ngx_retry_str(lowercase_name));
+}
+
+static retry_reply_facts_t reply_facts(ngx_http_upstream_t *u) {
+    ngx_time_t *now = ngx_timeofday();
+
+    return (retry_reply_facts_t){
+        .header = reply_header,
+        .headers = &u->headers_in.headers,
+        .empty = u->headers_in.content_length_n == 0,
+        .wall_clock = (retry_msec_t)now->sec * 1000 + (retry_msec_t)now->msec,
+    };
+}
+
+static retry_reach_t reach(ngx_http_upstream_t *u) {
+    ngx_connection_t *c = u->peer.connection;
+
+    if (c == NULL) {
+        return u->peer.sockaddr ? RETRY_UNCONNECTED : RETRY_NO_SERVER;
     }
-    if (ctx->head) {
-        facts->head = (retry_text_t){(char *)ctx->head->start, ctx->head->last - ctx->head->start};
+    if (u->request_sent) {
+        return RETRY_SENT;
     }
-    if (u->state && u->state->peer) {
-        facts->server = ngx_http_retry_text(*u->state->peer);
+#if (NGX_HTTP_SSL)
+    if (c->ssl) {
+        return RETRY_CONNECTED;
     }
-    if (point == NGX_HTTP_RETRY_AT_HEADER) {
-        gather_hints(&u->headers_in.headers, facts);
-    }
+#endif
+    return u->peer.cached ? RETRY_CONNECTED : RETRY_UNCONNECTED;
+}
+
+retry_facts_t ngx_retry_gather(ngx_retry_ctx_t *ctx, retry_ending_t ending) {
+    ngx_http_upstream_t *u = ctx->upstream;
+    bool has_reply = ctx->phase == NGX_RETRY_ATTEMPT && ctx->connection.replied;
+
+    return (retry_facts_t){
+        .ending = ending,
+        .reach = reach(u),
+        .pooled = u->peer.cached && u->peer.connection && u->state->bytes_received == 0,
+        .expired = ctx->connection.expired,
+        .request = request_facts(ctx),
+        .reply = has_reply ? reply_facts(u) : (retry_reply_facts_t){0},
+        .stock = stock_facts(ctx->request, u, ending),
+        .servers = ngx_retry_request_servers(ctx),
+    };
+}
+
+retry_facts_t ngx_retry_gather_for_outage(ngx_retry_ctx_t *ctx) {
+    return ngx_retry_gather(ctx, retry_exchange_outage(&ctx->exchange));
 }

@@ -1,44 +1,88 @@
+#include "state.h"
+
+#include "worker.h"
+
 /*
- * Memory for the state of requests. In a request's pool it would often cost another block, which
- * is more than all else that the module adds to a healthy request. So each worker has a stock.
+ * In a request's pool the state would often cost another block, which is dearer than all else that
+ * the module adds to a healthy request. So each worker has a stock. AddressSanitizer can only see
+ * a use after free in the pool.
  */
+#if (defined __SANITIZE_ADDRESS__ || NGX_DEBUG_PALLOC)
 
-#include "module.h"
+static ngx_retry_ctx_t *allocate(ngx_pool_t *pool) {
+    return ngx_palloc(pool, sizeof(ngx_retry_ctx_t));
+}
 
-/* Memory checkers only see the pool. */
-#if (NGX_DEBUG_PALLOC)
-#define STOCK_SIZE 1
+static void give_back(ngx_retry_ctx_t *ctx) {}
+
 #else
-#define STOCK_SIZE 1024
-#endif
 
-static ngx_http_retry_ctx_t stock[STOCK_SIZE];
-static ngx_http_retry_ctx_t *returned[STOCK_SIZE];
+enum { STOCK_SIZE = 1024 };
+
+static ngx_retry_ctx_t stock[STOCK_SIZE];
+static ngx_retry_ctx_t *returned[STOCK_SIZE];
 static size_t returned_count;
 static size_t used_count;
 
-ngx_http_retry_ctx_t *ngx_http_retry_allocate_state(ngx_pool_t *pool) {
+static ngx_retry_ctx_t *allocate(ngx_pool_t *pool) {
     if (returned_count > 0) {
         return returned[--returned_count];
     }
     if (used_count < STOCK_SIZE) {
         return &stock[used_count++];
     }
-    return ngx_palloc(pool, sizeof(ngx_http_retry_ctx_t));
+    return ngx_palloc(pool, sizeof(ngx_retry_ctx_t));
 }
 
-void ngx_http_retry_free_state(ngx_http_retry_ctx_t *ctx) {
+static void give_back(ngx_retry_ctx_t *ctx) {
     if ((uintptr_t)ctx - (uintptr_t)stock < sizeof(stock)) {
         returned[returned_count++] = ctx;
     }
 }
 
-void ngx_http_retry_pool_cleanup(void *data) {
-    ngx_http_retry_ctx_t *ctx = data;
+#endif
+
+static void destroy_state(void *data) {
+    ngx_retry_ctx_t *ctx = data;
 
     /* nginx answered before any attempt, as it does for a cached error. */
-    if (ctx->phase != NGX_HTTP_RETRY_DONE) {
-        retry_request_abandon(&ctx->core, false, ngx_http_retry_now());
+    if (ngx_retry_is_active(ctx)) {
+        retry_exchange_abandon(&ctx->exchange, false, ngx_retry_now());
     }
-    ngx_http_retry_free_state(ctx);
+    if (ctx->keeps_file) {
+        ngx_retry_count_kept_files(-1);
+    }
+    give_back(ctx);
+}
+
+ngx_retry_ctx_t *ngx_retry_create_state(ngx_http_request_t *r, ngx_retry_loc_conf_t *conf,
+                                        retry_upstream_t *upstream) {
+    ngx_retry_ctx_t *ctx = allocate(r->pool);
+    if (ctx == NULL) {
+        return NULL;
+    }
+
+    *ctx = (ngx_retry_ctx_t){.request = r,
+                             .upstream = r->upstream,
+                             .conf = conf,
+                             .pool_cleanup = {destroy_state, ctx, r->pool->cleanup}};
+    retry_exchange_init(&ctx->exchange, conf->policy, upstream, ngx_retry_is_background(r));
+
+    r->pool->cleanup = &ctx->pool_cleanup;
+    r->upstream->from_client.shadow = (ngx_buf_t *)ctx;
+    ngx_http_set_ctx(r, ctx, ngx_http_retry_module);
+    return ctx;
+}
+
+ngx_retry_ctx_t *ngx_retry_next_state(ngx_http_request_t *r, ngx_retry_ctx_t *after) {
+    ngx_pool_cleanup_t *cln = after ? after->pool_cleanup.next : r->pool->cleanup;
+
+    for (; cln; cln = cln->next) {
+        ngx_retry_ctx_t *ctx = cln->data;
+
+        if (cln->handler == destroy_state && ctx->request == r) {
+            return ctx;
+        }
+    }
+    return NULL;
 }

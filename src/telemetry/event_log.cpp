@@ -1,4 +1,4 @@
-#include "retry/event_log.hpp"
+#include "telemetry/event_log.hpp"
 
 #include <fmt/compile.h>
 #include <spdlog/details/null_mutex.h>
@@ -10,7 +10,7 @@
 #include <cerrno>
 #include <utility>
 
-#include "retry/trace_id.hpp"
+#include "core/request/trace_id.hpp"
 
 namespace retry {
 namespace {

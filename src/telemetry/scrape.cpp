@@ -1,4 +1,4 @@
-#include "retry/scrape.hpp"
+#include "telemetry/scrape.hpp"
 
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
@@ -32,7 +32,7 @@ constexpr auto headings = std::to_array<Heading>({
     {"gateway_retry_requests_total", "Finished requests, by outcome.", MetricType::Counter},
     {"gateway_retry_delay_seconds", "Waits before retries.", MetricType::Histogram},
     {"gateway_retry_waiting", "Requests waiting for a retry or held.", MetricType::Gauge},
-    {"gateway_retry_upstream_down", "1 while requests are held.", MetricType::Gauge},
+    {"gateway_retry_upstream_down", "1 while the upstream is down or out.", MetricType::Gauge},
 });
 
 double seconds(Millis time) {
@@ -66,13 +66,13 @@ void add_requests(MetricFamily &family, const Upstream &upstream) {
     for (std::size_t index = 0; index < outcome_names.size(); ++index) {
         add_counter(family, upstream, "outcome", outcome_names[index],
                     static_cast<Outcome>(index) == Outcome::ok
-                        ? upstream.total(&Cell::ok)
+                        ? upstream.ok().total()
                         : upstream.shared().outcomes[index].load());
     }
 }
 
 void add_delays(MetricFamily &family, const Upstream &upstream) {
-    const Slot &slot = upstream.shared();
+    const UpstreamSlot &slot = upstream.shared();
     ClientMetric::Histogram &histogram = add_series(family, upstream).histogram;
     histogram.bucket.reserve(slot.delays.size());
     for (std::size_t index = 0; index < slot.delays.size(); ++index) {
@@ -106,7 +106,7 @@ std::size_t Scrape::collect(const Upstream &upstream, MetricFamily &family) cons
     const std::size_t before = family.metric.size();
     switch (family_) {
         case retries:
-            add_retries(family, upstream, gateway_.usage(upstream).retried);
+            add_retries(family, upstream, gateway_.retried(upstream));
             break;
         case requests:
             add_requests(family, upstream);
@@ -117,13 +117,12 @@ std::size_t Scrape::collect(const Upstream &upstream, MetricFamily &family) cons
         case waiting: {
             double &value = add_series(family, upstream).gauge.value;
             for (const std::size_t process : live_processes_) {
-                value += static_cast<double>(upstream.cell(process).waiting);
+                value += static_cast<double>(upstream.waiting().cell(process));
             }
             break;
         }
         default:
-            add_series(family, upstream).gauge.value =
-                gateway_.usage(upstream).held && upstream.shared().health.is_down(now_) ? 1 : 0;
+            add_series(family, upstream).gauge.value = gateway_.is_down(upstream, now_) ? 1 : 0;
     }
     return family.metric.size() - before;
 }

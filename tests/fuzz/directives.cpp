@@ -1,9 +1,9 @@
 // A directive is either rejected by name, or leaves a policy that is safe to run.
 
-#include "retry/directives.hpp"
+#include "core/config/directives.hpp"
 
 #include "input.hpp"
-#include "retry/text.hpp"
+#include "core/text.hpp"
 
 namespace retry::fuzz {
 namespace {

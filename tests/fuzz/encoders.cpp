@@ -7,8 +7,8 @@
 #include <string>
 
 #include "input.hpp"
-#include "retry/event_log.hpp"
-#include "retry/problem.hpp"
+#include "telemetry/event_log.hpp"
+#include "core/request/problem.hpp"
 
 namespace retry::fuzz {
 namespace {

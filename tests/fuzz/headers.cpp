@@ -7,10 +7,10 @@
 #include <string>
 
 #include "input.hpp"
-#include "retry/hints.hpp"
-#include "retry/http_date.hpp"
-#include "retry/text.hpp"
-#include "retry/trace_id.hpp"
+#include "core/request/hints.hpp"
+#include "core/request/http_date.hpp"
+#include "core/text.hpp"
+#include "core/request/trace_id.hpp"
 
 namespace retry::fuzz {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "input.hpp"
-#include "retry/replay.hpp"
+#include "core/request/methods.hpp"
 
 namespace retry::fuzz {
 namespace {

@@ -48,12 +48,6 @@ def nginx(make_nginx):
     return make_nginx()
 
 
-@pytest.fixture(params=["", "retry_bypass 0;"], ids=["at_balancer", "at_handler"])
-def both_ways_in(request, nginx):
-    """The module joins a plain *_pass at its balancer, and anything else at its handler."""
-    nginx.http_defaults = request.param
-
-
 @pytest.fixture
 def down(nginx, upstream):
     """Starts nginx with holding.hold() settings, and returns its upstream after trip()."""

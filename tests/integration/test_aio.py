@@ -33,7 +33,6 @@ def start(request, nginx):
     return with_aio
 
 
-@pytest.mark.usefixtures("both_ways_in")
 def test_a_body_is_replayed_from_its_temp_file(nginx, upstream, start):
     api = upstream(503, CLOSE, Reply(body=LARGE))
     start(api, QUICK)
@@ -41,7 +40,6 @@ def test_a_body_is_replayed_from_its_temp_file(nginx, upstream, start):
     assert [hit.body == LARGE for hit in api.hits] == [True] * 3
 
 
-@pytest.mark.usefixtures("both_ways_in")
 def test_a_reply_may_come_while_the_temp_file_is_being_read(nginx, upstream, start):
     api = upstream(*[Reply(503, after_bytes=1)] * 3, 200)
     start(api, f"{QUICK} retry_timeout 0; client_max_body_size 0;")

@@ -9,8 +9,6 @@ from support.http2 import Http2Upstream
 from support.steps import CLOSE, Raw, Reply
 from support.upstream import Upstream, group
 
-pytestmark = pytest.mark.usefixtures("both_ways_in")
-
 
 def assert_identical(api, count):
     assert [(hit.head, hit.body) for hit in api.hits] == \

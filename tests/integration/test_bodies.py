@@ -10,8 +10,6 @@ from support.steps import Close, Reply
 from support.upstream import group
 from support.waiting import eventually
 
-pytestmark = pytest.mark.usefixtures("both_ways_in")
-
 CONFIRMED = f"{HTTP11} client_max_body_size 0; retry_methods PUT;"
 STREAMED = f"{CONFIRMED} proxy_request_buffering off;"
 CHUNKED = {"Transfer-Encoding": "chunked"}

@@ -6,8 +6,6 @@ from support import wire
 from support.config import PARKED, PATIENT, QUICK
 from support.steps import CLOSE, HANG, Raw, Reply, Step
 
-pytestmark = pytest.mark.usefixtures("both_ways_in")
-
 
 @pytest.mark.parametrize("last, status", [(Reply(chunked=True), 200), (503, 503)])
 def test_an_http_1_0_client(nginx, upstream, last, status):

@@ -6,8 +6,6 @@ from support.config import PATIENT, QUICK
 from support.steps import CLOSE, HANG, RESET, Raw, Reply
 from support.upstream import group
 
-pytestmark = pytest.mark.usefixtures("both_ways_in")
-
 GARBAGE = Raw(b"HTTP/1.1 200 OK\r\nBad Name: value\r\n\r\n")
 
 

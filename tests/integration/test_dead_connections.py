@@ -9,8 +9,6 @@ from support.http2 import Http2Upstream
 from support.steps import CLOSE, RESET, Reply
 from support.upstream import all_hits, group
 
-pytestmark = pytest.mark.usefixtures("both_ways_in")
-
 PROXY = f"proxy_pass http://api; {HTTP11}"
 POOL = "keepalive 32;"
 

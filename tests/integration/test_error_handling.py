@@ -6,8 +6,6 @@ from support.config import QUICK
 from support.steps import CLOSE, HANG, MAINTENANCE, Raw, Reply
 from support.upstream import group
 
-pytestmark = pytest.mark.usefixtures("both_ways_in")
-
 INTERCEPT = "proxy_intercept_errors on;"
 
 

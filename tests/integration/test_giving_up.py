@@ -9,8 +9,6 @@ from support.http2 import Http2Upstream
 from support.steps import CLOSE, HANG, MAINTENANCE, Raw, Reply
 from support.upstream import Upstream, group
 
-pytestmark = pytest.mark.usefixtures("both_ways_in")
-
 ERROR_PAGES = """
     location /gateway { return 200 "gateway page"; }
     location /unavailable { return 200 "unavailable page"; }"""

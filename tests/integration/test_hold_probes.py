@@ -8,8 +8,6 @@ from support.holding import hold
 from support.steps import HANG, Reply
 from support.waiting import eventually, lasted
 
-pytestmark = pytest.mark.usefixtures("both_ways_in")
-
 
 def test_at_most_one_probe_starts_per_base_across_workers(nginx, down):
     api = down(hold("100ms"), workers=3, listen="reuseport")

@@ -6,8 +6,6 @@ from support.config import HTTP11, PARKED, PATIENT, QUICK
 from support.http2 import Http2Client
 from support.steps import CLOSE, Reply
 
-pytestmark = pytest.mark.usefixtures("both_ways_in")
-
 
 @pytest.fixture
 def connect(nginx):

@@ -9,8 +9,6 @@ from support.config import QUICK
 from support.steps import CLOSE, Reply
 from support.waiting import lasted
 
-pytestmark = pytest.mark.usefixtures("both_ways_in")
-
 
 @pytest.mark.parametrize("last, text", [(200, "upstream 200"), (404, "own page")])
 def test_proxy_intercept_errors_sees_only_the_last_attempt(nginx, upstream, last, text):

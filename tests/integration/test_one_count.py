@@ -11,8 +11,6 @@ from support.steps import CLOSE, HANG, Close, Raw, Reply
 from support.upstream import all_hits, group
 from support.waiting import lasted
 
-pytestmark = pytest.mark.usefixtures("both_ways_in")
-
 
 def warm_connections(nginx, api, count):
     """Leaves that many idle connections in the pool, and no hits on record."""

@@ -8,8 +8,6 @@ from support.http2 import Http2Upstream
 from support.steps import CLOSE, HANG, RESET, Reply
 from support.upstream import group
 
-pytestmark = pytest.mark.usefixtures("both_ways_in")
-
 READS_WITH_A_BODY = ["PROPFIND", "REPORT", "SEARCH", "QUERY"]
 
 

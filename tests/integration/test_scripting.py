@@ -8,7 +8,7 @@ from support.http2 import Http2Upstream
 from support.steps import CLOSE
 from support.upstream import all_hits
 
-pytestmark = [needs_debian_modules, pytest.mark.usefixtures("both_ways_in")]
+pytestmark = needs_debian_modules
 
 NJS = """
 function redirect(r) { r.internalRedirect('/api'); }

@@ -8,8 +8,6 @@ from support.config import HTTP11, PARKED, QUICK
 from support.steps import CLOSE, HANG, MAINTENANCE, Reply
 from support.upstream import all_hits, group
 
-pytestmark = pytest.mark.usefixtures("both_ways_in")
-
 PAGE = bytes(range(256)) * 12
 
 

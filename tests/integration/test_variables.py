@@ -9,8 +9,6 @@ from support.steps import CLOSE, Reply
 from support.upstream import group
 from support.waiting import lasted
 
-pytestmark = pytest.mark.usefixtures("both_ways_in")
-
 SUMMARY = "$retry_attempt $retry_count $retry_outcome"
 
 

@@ -1,5 +1,5 @@
-#include "retry/replay.hpp"
-#include "retry/trace_id.hpp"
+#include "core/request/methods.hpp"
+#include "core/request/trace_id.hpp"
 #include "support.hpp"
 
 namespace retry::test {

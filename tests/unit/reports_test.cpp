@@ -1,5 +1,5 @@
-#include "retry/event_log.hpp"
-#include "retry/scrape.hpp"
+#include "telemetry/event_log.hpp"
+#include "telemetry/scrape.hpp"
 #include "support.hpp"
 
 namespace retry::test {

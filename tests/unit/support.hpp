@@ -12,10 +12,10 @@
 #include <string>
 #include <vector>
 
-#include "retry/directives.hpp"
-#include "retry/gateway.hpp"
-#include "retry/request.hpp"
-#include "retry/text.hpp"
+#include "core/config/directives.hpp"
+#include "core/gateway.hpp"
+#include "core/request/exchange.hpp"
+#include "core/text.hpp"
 
 namespace retry::test {
 

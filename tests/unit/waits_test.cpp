@@ -1,5 +1,5 @@
-#include "retry/http_date.hpp"
-#include "retry/wait_plan.hpp"
+#include "core/request/http_date.hpp"
+#include "core/request/wait_plan.hpp"
 #include "support.hpp"
 
 namespace retry::test {

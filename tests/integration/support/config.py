@@ -55,7 +55,6 @@ http {{
     {temp_paths}
     log_format fields escape=json '{json.dumps(fields)}';
     access_log access.log fields;
-    {nginx.http_defaults}
     {http}
     server {{
         listen {nginx.port} backlog=4096 {listen};

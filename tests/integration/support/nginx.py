@@ -23,7 +23,6 @@ class Nginx:
         self.dir = directory
         self.port, self.http2_port, self.metrics_port = Port(), Port(), Port()
         self.process = None
-        self.http_defaults = ""
         self._clients = []
         self._expected = []
         (directory / "temp").mkdir()

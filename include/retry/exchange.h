@@ -1,0 +1,226 @@
+/* The life of one request at one upstream. The functions stand in the order of the events. */
+
+#ifndef RETRY_EXCHANGE_H
+#define RETRY_EXCHANGE_H
+
+#include "retry/types.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Facts */
+
+typedef enum { RETRY_REPLY, RETRY_ERROR, RETRY_TIMEOUT, RETRY_INVALID_HEADER } retry_ending_kind_t;
+
+typedef struct {
+    retry_ending_kind_t kind;
+    unsigned status; /* of the reply, or the one that nginx would answer with */
+} retry_ending_t;
+
+/* How far a connection came. */
+typedef enum {
+    RETRY_NO_SERVER,   /* the balancer had none, or the name did not resolve */
+    RETRY_UNCONNECTED, /* the server did not accept it */
+    RETRY_CONNECTED,   /* TLS was being set up */
+    RETRY_SENT         /* writing the request began */
+} retry_reach_t;
+
+typedef enum {
+    RETRY_HTTP1,
+    RETRY_HTTP2,
+    RETRY_FASTCGI,
+    RETRY_UWSGI,
+    RETRY_SCGI,
+    RETRY_MEMCACHED
+} retry_protocol_t;
+
+/* What error_page does with a status. A fallback may turn it into a success. */
+typedef enum { RETRY_NO_PAGE, RETRY_PAGE, RETRY_FALLBACK } retry_page_t;
+
+typedef enum { RETRY_NEW_CONNECTION, RETRY_POOLED, RETRY_POOLED_TOO_LONG } retry_connection_t;
+
+typedef struct {
+    retry_text_t client_method; /* empty in a subrequest */
+    retry_text_t method;        /* nginx's, for a protocol that carries none */
+    retry_protocol_t protocol;
+    retry_text_t head;       /* the request as it is sent, up to its body */
+    bool streamed;           /* nginx keeps no copy of the body */
+    bool sent_earlier;       /* to any upstream, before a redirect too */
+    bool unwanted;           /* the client has left, or nginx has given the request to another */
+    retry_msec_t held_since; /* when it came, if it was held before a redirect; else 0 */
+} retry_request_facts_t;
+
+typedef struct {
+    retry_text_t (*header)(void *headers, retry_text_t lowercase_name); /* NULL without a reply */
+    void *headers;
+    bool empty; /* its length is 0 */
+    retry_msec_t wall_clock;
+} retry_reply_facts_t;
+
+/* What nginx would do about the ending, if it were left alone. */
+typedef struct {
+    bool may_fail_over;  /* *_next_upstream allows it */
+    bool has_tries;      /* the balancer has a server left for it */
+    bool limits_tries;   /* *_next_upstream_tries is set */
+    bool resends_writes; /* *_next_upstream lists non_idempotent */
+    bool serves_stale;
+    bool caches;
+    retry_page_t page;
+    retry_page_t page_for_503;
+} retry_stock_facts_t;
+
+typedef struct {
+    retry_ending_t ending;
+    retry_reach_t reach;
+    bool pooled;  /* the connection was reused, and nothing has come on it */
+    bool expired; /* the module itself ended the attempt */
+    retry_request_facts_t request;
+    retry_reply_facts_t reply;
+    retry_stock_facts_t stock;
+    retry_server_list_t servers;
+} retry_facts_t;
+
+/* Verdicts */
+
+typedef enum {
+    RETRY_PROCEED,     /* make the attempt */
+    RETRY_FAILOVER,    /* let nginx move to the next server; this is no retry */
+    RETRY_WAIT,        /* end the attempt, and resume after delay */
+    RETRY_HOLD,        /* the same, but retry_gateway_poll() may wake the request earlier */
+    RETRY_PASS,        /* the attempt's outcome is final: nothing may be sent again */
+    RETRY_STAND_ASIDE, /* leave the rest to nginx, as with "retry off" */
+    RETRY_SERVE_STALE, /* make no attempt; answer from the cache */
+    RETRY_FAIL,        /* answer with status, as if nginx had met that failure */
+    RETRY_DESCRIBE     /* answer with the descriptive 503 */
+} retry_action_t;
+
+/* What kept a request from waiting. */
+typedef enum {
+    RETRY_NO_SHORTAGE,
+    RETRY_FEW_CONNECTIONS,
+    RETRY_FEW_DESCRIPTORS,
+    RETRY_FULL_QUEUE
+} retry_shortage_t;
+
+/* A connection is not worth reading a larger error body for. */
+enum { RETRY_LARGEST_DRAIN = 65536 };
+
+typedef struct {
+    retry_action_t action;
+    unsigned status;
+    retry_msec_t delay;
+    retry_msec_t drain;        /* how long the body of a failed reply is worth waiting for */
+    bool blames;               /* the failure counts toward max_fails */
+    bool unlisted;             /* leave this refused probe out of the $upstream_ variables */
+    bool mark_exhausted;       /* add Retry-Exhausted */
+    bool yields;               /* close the client's connection, to make room */
+    bool log;                  /* there is a line to write */
+    uint32_t refusals;         /* how many refusals that line stands for; 0 in other lines */
+    retry_shortage_t shortage; /* to warn of */
+} retry_verdict_t;
+
+/* How to make an attempt. */
+typedef struct {
+    retry_msec_t time_limit; /* negative: none */
+    bool reports_connection; /* call retry_exchange_connected() */
+    bool restores_servers;   /* the upstream is back: put back all benched servers */
+    bool starts_over;        /* make the balancer forget what the request has tried */
+    bool looks_up_afresh;    /* ignore what the resolver remembers of the host */
+} retry_plan_t;
+
+/* What to do with the balancer's offer. */
+typedef enum {
+    RETRY_TAKE,
+    RETRY_TAKE_UNPOOLED, /* take the server, but on a new connection */
+    RETRY_SKIP,          /* give it back, and ask for another */
+    RETRY_START_OVER,    /* make the balancer forget what the request has tried, and ask again */
+    RETRY_RESCAN,        /* the same, but keep the count of tries */
+    RETRY_UNBENCH,       /* offer some benched servers to the balancer, and start over */
+    RETRY_GO_WITHOUT     /* there is no server: judge that */
+} retry_move_t;
+
+typedef struct {
+    retry_move_t move;
+    size_t first; /* counted among the benched servers, and going round */
+    size_t count;
+    size_t benched;
+} retry_choice_t;
+
+/* Events */
+
+/* A background subrequest is never retried. It is only kept from repeating a write. */
+void retry_exchange_init(retry_exchange_t *exchange, const retry_policy_t *policy,
+                         retry_upstream_t *upstream, bool background);
+/* The request is ready to send for the first time. */
+void retry_exchange_start(retry_exchange_t *exchange, bool idempotent, retry_msec_t now);
+/* It goes to a group. Unless the location has a retry_name, it counts for the route's upstream. */
+void retry_exchange_route(retry_exchange_t *exchange, retry_route_t *route);
+/* It goes to a host that is no group. */
+void retry_exchange_host(retry_exchange_t *exchange, retry_text_t host, unsigned port,
+                         retry_msec_t now);
+/* The cache answered. */
+void retry_exchange_hit_cache(retry_exchange_t *exchange, retry_msec_t now);
+
+/* Whether the attempt can begin at once. If not, ask retry_exchange_admit(). */
+bool retry_exchange_is_clear(const retry_exchange_t *exchange);
+/* The ending to gather facts for, when no attempt has just ended. */
+retry_ending_t retry_exchange_outage(const retry_exchange_t *exchange);
+retry_verdict_t retry_exchange_admit(retry_exchange_t *exchange, const retry_facts_t *facts,
+                                     retry_msec_t now);
+retry_plan_t retry_exchange_begin(retry_exchange_t *exchange, retry_msec_t now);
+
+/*
+ * The balancer offers a server. handle is NULL if there is no other to choose. Returns whether to
+ * take it; if not, ask retry_exchange_choose().
+ */
+bool retry_exchange_take(retry_exchange_t *exchange, const void *handle, retry_text_t address,
+                         retry_connection_t connection, retry_msec_t now);
+/* offer is NULL if the balancer has none. */
+retry_choice_t retry_exchange_choose(retry_exchange_t *exchange, const retry_server_t *offer,
+                                     retry_connection_t connection, const retry_facts_t *facts,
+                                     retry_msec_t now);
+
+/* How long a connection may take to be made before retry_exchange_gives_way() is asked. */
+enum { RETRY_SLOW_CONNECTION = 1000 };
+
+bool retry_exchange_may_give_way(const retry_exchange_t *exchange);
+bool retry_exchange_gives_way(retry_exchange_t *exchange, const retry_facts_t *facts,
+                              retry_msec_t now);
+/* The server has accepted a new connection. */
+void retry_exchange_connected(retry_exchange_t *exchange, retry_msec_t now);
+
+typedef enum { RETRY_CLOCK_RESTART, RETRY_CLOCK_PAUSE, RETRY_CLOCK_RUN } retry_clock_t;
+
+/* Moves the attempt's clock, and returns the time that the attempt has left; negative: no limit. */
+retry_msec_t retry_exchange_clock(retry_exchange_t *exchange, retry_clock_t change,
+                                  retry_msec_t now);
+
+/*
+ * A reply's header has come. Returns whether it is a plain success; if not, ask
+ * retry_exchange_judge(). trailers_only: it is an HTTP/2 reply that has already ended.
+ */
+bool retry_exchange_accept(retry_exchange_t *exchange, unsigned status, bool trailers_only,
+                           retry_msec_t now);
+/* A connection ended in any other way. */
+retry_verdict_t retry_exchange_judge(retry_exchange_t *exchange, const retry_facts_t *facts,
+                                     retry_msec_t now);
+/* A wait is over. */
+retry_verdict_t retry_exchange_resume(retry_exchange_t *exchange, const retry_facts_t *facts,
+                                      retry_msec_t now);
+
+/* A reply that was accepted has ended: with RETRY_REPLY, not by the server's fault. */
+void retry_exchange_finish(retry_exchange_t *exchange, retry_ending_kind_t kind, bool sized,
+                           retry_msec_t now);
+/* nginx ends the request by itself. Does nothing if its outcome is settled. */
+retry_verdict_t retry_exchange_abandon(retry_exchange_t *exchange, bool client_left,
+                                       retry_msec_t now);
+
+/* How long a pooled connection may be idle, and still be trusted with a write. */
+retry_msec_t retry_pooled_patience(retry_text_t keep_alive, bool tls);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

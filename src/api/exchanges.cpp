@@ -1,0 +1,103 @@
+#include <memory>
+
+#include "bridge.hpp"
+
+using namespace retry;
+using namespace retry::api;
+
+void retry_exchange_init(retry_exchange_t *exchange, const retry_policy_t *policy,
+                         retry_upstream_t *upstream, bool background) {
+    std::construct_at(&core(exchange), core(policy), core(upstream), background);
+}
+
+void retry_exchange_start(retry_exchange_t *exchange, bool idempotent, retry_msec_t now) {
+    core(exchange).start(idempotent, instant(now));
+}
+
+void retry_exchange_route(retry_exchange_t *exchange, retry_route_t *route) {
+    core(exchange).route_to(core(route));
+}
+
+void retry_exchange_host(retry_exchange_t *exchange, retry_text_t host, unsigned port,
+                         retry_msec_t now) {
+    core(exchange).route_to(view(host), port, instant(now));
+}
+
+void retry_exchange_hit_cache(retry_exchange_t *exchange, retry_msec_t now) {
+    core(exchange).hit_cache(instant(now));
+}
+
+bool retry_exchange_is_clear(const retry_exchange_t *exchange) {
+    return core(exchange).is_clear();
+}
+
+retry_ending_t retry_exchange_outage(const retry_exchange_t *exchange) {
+    return core(exchange).last_failure().ending();
+}
+
+retry_verdict_t retry_exchange_admit(retry_exchange_t *exchange, const retry_facts_t *facts,
+                                     retry_msec_t now) {
+    return core(exchange).admit(*facts, instant(now));
+}
+
+retry_plan_t retry_exchange_begin(retry_exchange_t *exchange, retry_msec_t now) {
+    return core(exchange).begin(instant(now));
+}
+
+bool retry_exchange_take(retry_exchange_t *exchange, const void *handle, retry_text_t address,
+                         retry_connection_t connection, retry_msec_t now) {
+    return core(exchange).take({handle, address}, connection, instant(now));
+}
+
+retry_choice_t retry_exchange_choose(retry_exchange_t *exchange, const retry_server_t *offer,
+                                     retry_connection_t connection, const retry_facts_t *facts,
+                                     retry_msec_t now) {
+    return core(exchange).choose(offer, connection, *facts, instant(now));
+}
+
+bool retry_exchange_may_give_way(const retry_exchange_t *exchange) {
+    return core(exchange).may_give_way();
+}
+
+bool retry_exchange_gives_way(retry_exchange_t *exchange, const retry_facts_t *facts,
+                              retry_msec_t now) {
+    return core(exchange).gives_way(*facts, instant(now));
+}
+
+void retry_exchange_connected(retry_exchange_t *exchange, retry_msec_t now) {
+    core(exchange).connected(instant(now));
+}
+
+retry_msec_t retry_exchange_clock(retry_exchange_t *exchange, retry_clock_t change,
+                                  retry_msec_t now) {
+    return msec_or_negative(core(exchange).clock(change, instant(now)));
+}
+
+bool retry_exchange_accept(retry_exchange_t *exchange, unsigned status, bool trailers_only,
+                           retry_msec_t now) {
+    return core(exchange).accept(status, trailers_only, instant(now));
+}
+
+retry_verdict_t retry_exchange_judge(retry_exchange_t *exchange, const retry_facts_t *facts,
+                                     retry_msec_t now) {
+    return core(exchange).judge(*facts, instant(now));
+}
+
+retry_verdict_t retry_exchange_resume(retry_exchange_t *exchange, const retry_facts_t *facts,
+                                      retry_msec_t now) {
+    return core(exchange).resume(*facts, instant(now));
+}
+
+void retry_exchange_finish(retry_exchange_t *exchange, retry_ending_kind_t kind, bool sized,
+                           retry_msec_t now) {
+    core(exchange).finish(kind, sized, instant(now));
+}
+
+retry_verdict_t retry_exchange_abandon(retry_exchange_t *exchange, bool client_left,
+                                       retry_msec_t now) {
+    return core(exchange).abandon(client_left, instant(now));
+}
+
+retry_msec_t retry_pooled_patience(retry_text_t keep_alive, bool tls) {
+    return pooled_patience(view(keep_alive), tls).count();
+}

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/time.hpp"
+
+namespace retry {
+
+enum class Jitter : std::uint8_t { equal, full, none };
+
+struct Backoff {
+    Millis base = 100ms;
+    Millis max = 2s;
+    Jitter jitter = Jitter::equal;
+
+    // The wait before the given retry, counted from 1.
+    Millis delay(unsigned retry, Random &random) const;
+};
+
+}  // namespace retry

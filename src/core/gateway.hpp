@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "core/upstream/hosts.hpp"
+
+namespace retry {
+
+// One configuration. The master builds it, and each process attaches its copy after the fork.
+class Gateway {
+public:
+    Gateway() = default;
+    // running lists the process slots in use, whichever configuration they run.
+    Gateway(const Gateway &previous, std::span<const std::size_t> running);
+    Gateway(const Gateway &) = delete;
+    Gateway &operator=(const Gateway &) = delete;
+
+    Policy &add_policy() { return policies_.emplace_back(); }
+    Upstream &upstream(std::string_view name);
+    // For a policy whose host is only known at run time, and may be any group.
+    Upstream &dynamic_upstream(const Policy &policy);
+    Group &add_group(const retry_group_facts_t &facts);
+    Route &route(Upstream &upstream, Group &group);
+
+    std::size_t zones_needed() const;
+    static std::size_t zone_size(std::size_t zone) {
+        return zone == 0 ? sizeof(Common) : sizeof(Chunk);
+    }
+    void add_zone(void *memory);
+    void attach(std::size_t process, int pid, const retry_worker_t &nginx,
+                Random::result_type seed);
+
+    // The time until it should be called again; nothing if nobody is held.
+    std::optional<Millis> poll(Instant now);
+
+    const std::deque<Upstream> &upstreams() const { return upstreams_; }
+    std::span<const Process> processes() const;
+    // What any location that may send there retries.
+    Failures retried(const Upstream &upstream) const;
+    // For any location that may send there and holds.
+    bool is_down(const Upstream &upstream, Instant now) const;
+
+private:
+    // A place in shared memory that is to be bound once the zones exist.
+    template <typename T>
+    struct Placed {
+        T *item;
+        Registry::Place place;
+    };
+
+    void bind();
+
+    Registry upstream_places_;
+    Registry route_places_;
+    Registry server_places_;
+    Common *common_ = nullptr;
+    std::vector<Chunk *> chunks_;
+
+    std::deque<Policy> policies_;
+    std::deque<Upstream> upstreams_;
+    std::deque<Group> groups_;
+    std::map<std::pair<const Upstream *, const Group *>, Route> routes_;
+    std::vector<Placed<Route>> placed_routes_;
+    std::vector<Placed<Server>> placed_servers_;
+    std::unordered_map<std::string_view, Upstream *> by_name_;
+
+    std::unordered_set<const Upstream *> dynamic_upstreams_;
+    std::vector<const Policy *> roaming_policies_;  // those that may count for any upstream
+    bool needs_hosts_ = false;
+    Hosts hosts_;
+    Worker worker_;
+};
+
+}  // namespace retry

@@ -1,0 +1,40 @@
+#pragma once
+
+// What an ending means, whatever the request has been through.
+
+#include <optional>
+
+#include "core/config/policy.hpp"
+#include "core/request/reply.hpp"
+
+namespace retry {
+
+// Such a reply needs no closer look.
+constexpr bool is_plain_success(unsigned status, bool trailers_only) {
+    return status < 400 && !trailers_only;
+}
+
+// Nothing for a reply that can never be retried, such as 404.
+std::optional<Failure> classify(const Facts &facts);
+
+constexpr bool is_reply(const Facts &facts) {
+    return facts.ending.kind == RETRY_REPLY;
+}
+
+// A server may answer before anything has been written to it.
+constexpr bool was_sent(const Facts &facts) {
+    return facts.reach == RETRY_SENT || is_reply(facts);
+}
+
+// The server closed a pooled connection, most likely before it saw the request.
+constexpr bool is_dead_pooled(const Facts &facts) {
+    return facts.pooled && facts.ending.kind == RETRY_ERROR;
+}
+
+// A stale entry or a fallback, which can answer now.
+bool has_better_than_waiting(const Policy &policy, const Facts &facts);
+
+// Whether the failure is left to nginx, and not replaced by the descriptive 503.
+bool is_left_to_nginx(const Policy &policy, const Facts &facts);
+
+}  // namespace retry

@@ -1,0 +1,720 @@
+#include "core/request/exchange.hpp"
+
+#include <algorithm>
+#include <new>
+#include <utility>
+
+#include "core/request/classify.hpp"
+#include "core/request/methods.hpp"
+#include "core/upstream/hosts.hpp"
+
+namespace retry {
+namespace {
+
+// An error body that Nagle's algorithm delays comes within the first. Keeping a connection is not
+// worth waiting longer than the second.
+constexpr Millis shortest_drain = 50ms;
+constexpr Millis longest_drain = 250ms;
+
+constexpr Millis slow_failure = 1s;
+constexpr Millis wait_for_a_connection = 10ms;
+
+// The reasons to give up that mean "the upstream kept failing", which a 503 describes truly.
+bool is_describable(Outcome outcome) {
+    return outcome == Outcome::exhausted || outcome == Outcome::deadline ||
+           outcome == Outcome::budget || outcome == Outcome::retry_after ||
+           outcome == Outcome::declined || outcome == Outcome::down;
+}
+
+}  // namespace
+
+// Setting out
+
+Exchange::Exchange(const Policy &policy, Upstream &upstream, bool background)
+    : ticket_{.policy = &policy},
+      to_{&policy, &upstream},
+      allowance_(&upstream.allowance()),
+      role_(background       ? Role::background
+            : policy.dry_run ? Role::dry_run
+                             : Role::live) {}
+
+void Exchange::start(bool idempotent, Instant now) {
+    replay_ = idempotent ? Replay::confirmed : Replay::forbidden;
+    started_ = now;
+}
+
+void Exchange::route_to(Route &route) {
+    if (policy().name.empty()) {
+        to_.upstream = route.upstream();
+        allowance_ = &upstream().allowance();
+    }
+    to_.route = role_ == Role::live ? &route : nullptr;
+}
+
+void Exchange::route_to(std::string_view host, unsigned port, Instant now) {
+    if (role_ == Role::live) {
+        to_.host_key = lease_key(host, upstream().key() + (std::uint64_t{port} << 32));
+        find_host(false, now);
+    }
+}
+
+// A run-time host can lose its place in the table whenever time has passed.
+void Exchange::find_host(bool in_trouble, Instant now) {
+    if (to_.host_key != 0) {
+        Host *host = worker().hosts->find(to_.host_key, upstream(), in_trouble, now);
+        to_.route = host != nullptr ? &host->route : nullptr;
+        allowance_ = host != nullptr ? &host->allowance : &upstream().allowance();
+    }
+}
+
+void Exchange::hit_cache(Instant now) {
+    if (stage_ == Stage::settled) {
+        return;
+    }
+    if (attempt_.is_pending_retry) {
+        count_attempt(now);
+    }
+    recover(now);
+}
+
+void Exchange::learn(const retry_request_facts_t &request) {
+    sent_ = sent_ || request.sent_earlier;
+    // Each attempt is looked at, because its method may come from a variable.
+    if (replay_ != Replay::confirmed) {
+        replay_ = methods_allow_replay(policy(), request) ? Replay::by_method : Replay::forbidden;
+    }
+}
+
+// Before an attempt: go, or be held
+
+bool Exchange::is_clear() const {
+    return to_.route == nullptr || breaker().is_calm() || attempt_.pass != Pass::undecided;
+}
+
+Verdict Exchange::admit(const Facts &facts, Instant now) {
+    attempt_.pass = Pass::ordinary;
+    if (!holds() || breaker().is_calm()) {
+        return {RETRY_PROCEED};
+    }
+    learn(facts.request);
+
+    if (policy().is_circuit_breaker()) {
+        return admit_to_circuit_breaker(facts, now);
+    }
+    if (breaker().is_out(policy(), now)) {
+        return {RETRY_PROCEED};
+    }
+
+    const bool waits = must_wait(now);
+    if (const auto held = waits ? hold(facts, now) : std::nullopt) {
+        return *held;
+    }
+    // One that finds the upstream down and doesn't wait is handled as in stock nginx.
+    if (attempts_ == 0 && breaker().is_down(policy(), now) &&
+        (waits || has_better_than_waiting(policy(), facts))) {
+        attempt_.pass = Pass::last;
+    }
+    return {.action = RETRY_PROCEED,
+            .shortage = static_cast<retry_shortage_t>(std::exchange(shortage_, 0))};
+}
+
+Verdict Exchange::admit_to_circuit_breaker(const Facts &facts, Instant now) {
+    // A write that has been sent somewhere must not end in "not processed".
+    if (!breaker().is_down(policy(), now) || !is_replayable()) {
+        return {RETRY_PROCEED};
+    }
+    if (breaker().claim_probe(policy().backoff.base, now)) {
+        attempt_.pass = Pass::probe;
+        return {RETRY_PROCEED};
+    }
+    if (facts.stock.serves_stale) {
+        return attempts_ == 0 ? conclude(Outcome::stale, RETRY_SERVE_STALE, now)
+                              : Verdict{RETRY_PROCEED};
+    }
+    return refuse(facts, now);
+}
+
+bool Exchange::must_wait(Instant now) const {
+    // A foreign balancer may send the next request to a server that nobody has tried.
+    const bool joins_others = attempts_ == 0 && breaker().stays_unreachable(policy(), now) &&
+                              breaker().has_waiters(now) && to_.route->balancer() != RETRY_FOREIGN;
+    return joins_others || waits_for_success(now);
+}
+
+// With "retry_hold on". On a quiet site too few requests fail to show that the upstream is down, so
+// a request keeps its last retry while nothing succeeds.
+bool Exchange::waits_for_success(Instant now) const {
+    return policy().hold.mode == HoldMode::on &&
+           (breaker().keeps_failing(policy(), now) ||
+            (attempts_ == policy().max_retries && ticket_.first_failed != never &&
+             breaker().has_only_failed_since(ticket_.first_failed)));
+}
+
+// Nothing if the request can't be held.
+std::optional<Verdict> Exchange::hold(const Facts &facts, Instant now) {
+    const Instant redirected{Millis{facts.request.held_since}};
+    const Instant arrived = redirected != never ? redirected : started_;
+    // A strict limit would end the last attempt as it begins.
+    const Instant end =
+        arrived + policy().longest_wait() - (policy().is_strict() ? policy().backoff.base : 0ms);
+
+    if (now >= end || !is_replayable() || policy().is_circuit_breaker() ||
+        has_better_than_waiting(policy(), facts) || breaker().is_out(policy(), now) ||
+        !finds_room(now)) {
+        return std::nullopt;
+    }
+    if (!was_held() && worker().held >= policy().hold.queue.value_or(UINT32_MAX)) {
+        shortage_ = worker().shortages.count(now) > 0 ? RETRY_FULL_QUEUE : RETRY_NO_SHORTAGE;
+        return std::nullopt;
+    }
+
+    ticket_.arrived = arrived;
+    ticket_.stake = replay_ == Replay::forbidden                ? Ticket::Stake::a_write
+                    : sent_ && attempt() > policy().max_retries ? Ticket::Stake::its_last_retry
+                                                                : Ticket::Stake::a_retry;
+    try {
+        worker().holding.insert(to_.route);
+        to_.route->queue(policy()).add(ticket_);
+    } catch (const std::bad_alloc &) {
+        return std::nullopt;
+    }
+    ++worker().held;
+    attempt_.pass = Pass::held;
+    breaker().note_waiters(now + policy().backoff.base);
+    start_waiting(now);
+    return Verdict{.action = RETRY_HOLD, .delay = (end - now).count()};
+}
+
+// The attempt
+
+retry_plan_t Exchange::begin(Instant now) {
+    const bool is_repeat = attempts_ > 0;
+    stage_ = Stage::attempting;
+    attempt_.connecting_since = now;
+    selector_.begin_attempt(is_repeat, attempt_.untried_only);
+    count_attempt(now);
+
+    retry_plan_t plan{.time_limit = clock(RETRY_CLOCK_RESTART, now).value_or(-1ms).count(),
+                      .starts_over = selector_.is_pinned()};
+    if (to_.route != nullptr) {
+        plan.restores_servers = to_.route->learns_of_recovery();
+        plan.reports_connection = !breaker().is_calm() && breaker().is_unreachable(now);
+        // Another worker's resolver may have found where the host has moved.
+        plan.looks_up_afresh = (plan.reports_connection || plan.restores_servers) &&
+                               to_.route->claim_fresh_lookup(now);
+    }
+    return plan;
+}
+
+// A request that was held after its attempt reached no server makes that attempt again, uncounted.
+void Exchange::count_attempt(Instant now) {
+    if (std::exchange(attempt_.is_pending_retry, false)) {
+        ++attempts_;
+        upstream().count_retry(last_failure(), attempt_.delay);
+    } else if (attempts_ == 0) {
+        attempts_ = 1;
+        if (role_ != Role::background) {
+            allowance_->count_request(now);
+        }
+    }
+}
+
+bool Exchange::take(const retry_server_t &offer, retry_connection_t connection, Instant now) {
+    attempt_.connecting_since = now;
+    return role_ == Role::dry_run || selector_.take(to_, offer, connection, now);
+}
+
+retry_choice_t Exchange::choose(const retry_server_t *offer, retry_connection_t connection,
+                                const Facts &facts, Instant now) {
+    learn(facts.request);
+    return selector_.choose(to_, offer, connection, facts.servers,
+                            {.replayable = replay_ != Replay::forbidden,
+                             .untried_only = attempt_.untried_only,
+                             .may_unbench = is_troubled() || attempt_.pass == Pass::probe,
+                             .is_probe = attempt_.pass == Pass::probe},
+                            now);
+}
+
+bool Exchange::gives_way(const Facts &facts, Instant now) const {
+    return facts.reach == RETRY_UNCONNECTED && facts.stock.may_fail_over && facts.stock.has_tries &&
+           selector_.has_healthy_untried(to_, facts.servers, now);
+}
+
+void Exchange::connected(Instant now) {
+    find_host(false, now);
+    if (to_.route != nullptr) {
+        breaker().note_connection(attempt_.connecting_since, now);
+    }
+}
+
+std::optional<Millis> Exchange::clock(retry_clock_t change, Instant now) {
+    const bool has_own_limit = policy().try_timeout > 0ms;
+    if (role_ != Role::live || (!has_own_limit && !policy().is_strict())) {
+        return std::nullopt;
+    }
+    const Millis left =
+        std::min(has_own_limit ? attempt_.clock.move(change, policy().try_timeout, now) : forever,
+                 policy().is_strict() ? deadline() - now : forever);
+    return left == forever ? std::nullopt : std::optional{std::max(left, 0ms)};
+}
+
+// Success
+
+bool Exchange::accept(unsigned status, bool trailers_only, Instant now) {
+    if (!is_plain_success(status, trailers_only)) {
+        return false;
+    }
+    // In a dry run nginx alone looks up a run-time host, and no attempt is announced.
+    count_attempt(now);
+    note_success(now);
+    recover(now);
+    return true;
+}
+
+void Exchange::note_success(Instant now) {
+    if (now - attempt_.connecting_since >= 1s) {
+        find_host(false, now);
+    }
+    if (to_.route != nullptr) {
+        to_.route->record().note_success(now - attempt_.connecting_since, now);
+        selector_.note_answer(to_, now);
+        if (!breaker().is_calm()) [[unlikely]] {
+            breaker().note_success(attempt_.connecting_since, now);
+        }
+    }
+}
+
+void Exchange::recover(Instant now) {
+    if (is_troubled()) [[unlikely]] {
+        refund(true, now);
+    }
+    settle(is_troubled() ? Outcome::recovered : Outcome::ok);
+}
+
+// An endless stream may just have nothing to say.
+void Exchange::finish(retry_ending_kind_t kind, bool sized, Instant now) {
+    const bool cut = kind == RETRY_ERROR || (kind == RETRY_TIMEOUT && sized);
+    if (outcome_ == Outcome::ok || outcome_ == Outcome::recovered) {
+        selector_.note_end_of_reply(to_, cut, now);
+    }
+}
+
+// Failure
+
+Verdict Exchange::judge(const Facts &facts, Instant now) {
+    count_attempt(now);
+    find_host(true, now);
+    sent_ = sent_ || facts.reach == RETRY_SENT;
+    learn(facts.request);
+
+    const auto failure = classify(facts);
+    const bool is_listed = failure && policy().when[failure->index()] && role_ != Role::background;
+
+    if (is_dead_pooled(facts)) {
+        selector_.forget_server();
+    } else if (is_listed || !is_reply(facts)) {
+        selector_.note_failure(to_, now);
+    } else {
+        note_success(now);
+    }
+
+    Verdict verdict{RETRY_FAILOVER};
+    if (is_listed && (was_sent(facts) || !may_fail_over(facts, now))) {
+        verdict = judge_failure(facts, *failure, now);
+    } else if (!may_fail_over(facts, now)) {
+        verdict = judge_unlisted(facts, now);
+    }
+    if (is_dead_pooled(facts)) {
+        selector_.leave_pool();
+    }
+
+    // As in nginx, a status counts only where it would be failed over. Our own limits never do.
+    verdict.blames =
+        is_reply(facts) ? facts.stock.may_fail_over && facts.stock.has_tries : !facts.expired;
+    if (role_ == Role::dry_run && verdict.action != RETRY_FAILOVER) {
+        verdict.action = RETRY_STAND_ASIDE;
+        verdict.mark_exhausted = false;
+    }
+    return verdict;
+}
+
+// Whether nginx would move on now, and may.
+bool Exchange::may_fail_over(const Facts &facts, Instant now) const {
+    const bool goes_back = !was_sent(facts) && !facts.stock.limits_tries && selector_.may_go_back();
+    const bool has_server = facts.stock.has_tries || is_dead_pooled(facts) || goes_back;
+    // Each benched server could take a whole connect timeout.
+    const bool is_late = is_cut_off(now) || (selector_.is_trying_benched() && now >= deadline());
+
+    return facts.stock.may_fail_over && has_server && !is_late && !facts.request.unwanted &&
+           !selector_.is_pinned() &&
+           (is_replayable() || facts.stock.resends_writes || !was_sent(facts) ||
+            is_sent_as_read(policy(), facts.request));
+}
+
+// The ending is not in retry_when.
+Verdict Exchange::judge_unlisted(const Facts &facts, Instant now) {
+    if (is_reply(facts)) {
+        recover(now);
+        return {RETRY_PASS};
+    }
+    if (last_failure_) {
+        last_failure_ = classify(facts);
+    }
+    if (facts.stock.serves_stale && last_failure_) {
+        return conclude(Outcome::stale, RETRY_PASS, now);
+    }
+    return abandon(facts.request.unwanted, now);
+}
+
+Verdict Exchange::judge_failure(const Facts &facts, Failure failure, Instant now) {
+    const Hint hint =
+        policy().honours_hints ? read_hint(facts.reply, worker().nginx.parse_date) : Hint{};
+    report(facts, failure, hint, now);
+    last_failure_ = failure;
+    attempt_.payment = {};
+    if (was_sent(facts)) {
+        selector_.pin(to_);
+    }
+
+    const bool failover = may_fail_over(facts, now);
+    if (const auto outcome = obstacle(facts, failover, now)) {
+        return give_up(*outcome, facts, now);
+    }
+    if (is_dead_pooled(facts) && has_retries() && !passed_hint_ && selector_.leave_pool()) {
+        return retry_at_once(now);
+    }
+
+    const WaitPlan plan = plan_retry(facts, own_hint(facts, hint, now), now);
+    if (const Millis *delay = std::get_if<Millis>(&plan)) {
+        return retry(*delay, now);
+    }
+    const Outcome refusal = *std::get_if<Outcome>(&plan);
+
+    // Failover that stock nginx would make is never lost.
+    if (failover && has_retries() && facts.stock.has_tries && !selector_.has_started_over()) {
+        passed_hint_ = hint ? std::optional{refusal} : passed_hint_;
+        const Verdict verdict = retry_at_once(now);
+        attempt_.untried_only = true;
+        return verdict;
+    }
+
+    if (holds() && reached_no_server(facts) && attempt_.pass != Pass::last) {
+        const bool was_probe = was_held();
+        attempt_ = {};
+        if (auto held = hold(facts, now)) {
+            breaker().note_unreachable(now);
+            held->unlisted = was_probe;
+            return *held;
+        }
+    }
+    return give_up(refusal, facts, now);
+}
+
+bool Exchange::reached_no_server(const Facts &facts) const {
+    return facts.reach <= RETRY_UNCONNECTED && !is_reply(facts) && !selector_.is_pinned() &&
+           !selector_.has_withheld_server();
+}
+
+// Tells the breaker what this failure says about the upstream as a whole.
+void Exchange::report(const Facts &facts, Failure failure, Hint hint, Instant now) {
+    if (to_.route == nullptr || is_dead_pooled(facts)) {
+        return;
+    }
+    if (failure == Failure::too_many_requests || hint.declined ||
+        hint.wait > policy().longest_wait()) {
+        // The application is up, and has spoken.
+        breaker().note_success(attempt_.connecting_since, now);
+        return;
+    }
+
+    breaker().note_failure(failure, to_.route->record().is_mostly_good(), now);
+
+    if (reached_no_server(facts)) {
+        const bool has_untried = facts.reach == RETRY_UNCONNECTED && facts.stock.has_tries &&
+                                 !selector_.has_started_over();
+        if (!has_untried) {
+            breaker().note_unreachable(now);
+        }
+    } else if (facts.reach > RETRY_UNCONNECTED || is_reply(facts)) {
+        breaker().note_connection(attempt_.connecting_since, now);
+        if (ticket_.first_failed == never) {
+            ticket_.first_failed = now;
+            to_.route->record().note_failure();
+            breaker().note_failed_request(now);
+        }
+    }
+}
+
+// What rules out a retry, however long it waits.
+std::optional<Outcome> Exchange::obstacle(const Facts &facts, bool failover, Instant now) const {
+    if (facts.request.unwanted) {
+        return Outcome::client_closed;
+    }
+    if (facts.stock.serves_stale && !failover) {
+        return Outcome::stale;
+    }
+    if (!is_replayable() && !failover) {
+        return Outcome::not_idempotent;
+    }
+    if (sent_ && facts.request.streamed) {
+        return Outcome::body;
+    }
+    if (is_cut_off(now)) {
+        return was_held() ? Outcome::down : Outcome::deadline;
+    }
+    return std::nullopt;
+}
+
+// The part of a hint that the request has to wait for, rather than go to another server.
+Hint Exchange::own_hint(const Facts &facts, Hint hint, Instant now) {
+    if (facts.reach == RETRY_NO_SERVER) {
+        return {selector_.hint_left(now)};
+    }
+    const bool is_confined = hint.wait > 0ms && !hint.declined &&
+                             selector_.confine_hint(to_, hint.wait, facts.servers, now);
+    return is_confined ? Hint{} : hint;
+}
+
+WaitPlan Exchange::plan_retry(const Facts &facts, Hint hint, Instant now) {
+    // Once it has been held, the queue says when it tries again.
+    const bool is_turned_away = was_held() && reached_no_server(facts);
+    const bool was_only_chance = attempt_.pass == Pass::last ||
+                                 (attempt_.pass == Pass::probe && policy().is_circuit_breaker());
+    if (is_turned_away || was_only_chance) {
+        return Outcome::down;
+    }
+    if (!has_retries()) {
+        return Outcome::exhausted;
+    }
+    if (passed_hint_) {
+        return *passed_hint_;
+    }
+    if (holds() && !policy().is_circuit_breaker() && breaker().is_out(policy(), now)) {
+        retries_while_out_ = retries_while_out_ || breaker().claim_retry_while_out(now);
+        if (!retries_while_out_) {
+            return Outcome::down;
+        }
+    }
+
+    Millis backoff = policy().backoff.delay(attempts_, worker().random);
+    if (holds() && waits_for_success(now)) {
+        // It is going to be held, and the backoff must not cost it that chance.
+        backoff = std::min(backoff, std::max(deadline() - now, 0ms) / 2);
+    }
+    const WaitPlan plan = plan_wait(policy(), backoff, hint, now - started_, worker().random);
+    if (std::holds_alternative<Outcome>(plan)) {
+        return plan;
+    }
+
+    const auto payment = finds_room(now) ? pay(facts, now) : std::nullopt;
+    if (!payment) {
+        return Outcome::budget;
+    }
+    attempt_.payment = *payment;
+    return plan;
+}
+
+std::optional<Payment> Exchange::pay(const Facts &facts, Instant now) {
+    if (!policy().budget || role_ == Role::dry_run || (holds() && reached_no_server(facts))) {
+        return Payment{};
+    }
+    // A retry that is going to be held adds no load while the upstream is down.
+    const bool is_free = holds() && breaker().keeps_failing(policy(), now) &&
+                         !has_better_than_waiting(policy(), facts);
+    const bool is_slow = was_sent(facts) && (facts.ending.kind == RETRY_TIMEOUT ||
+                                             now - attempt_.connecting_since >= slow_failure);
+    return allowance_->pay(is_free ? std::nullopt : policy().budget, is_slow, now);
+}
+
+Verdict Exchange::retry(Millis delay, Instant now) {
+    Verdict verdict{.action = RETRY_WAIT, .delay = delay.count(), .log = true};
+    if (role_ == Role::dry_run) {
+        upstream().count_retry(last_failure(), delay);
+        settle(Outcome::dry_run);
+        return verdict;
+    }
+
+    if (delay > 0ms) {
+        verdict.drain =
+            std::min(std::clamp(delay, shortest_drain, longest_drain), time_left(now)).count();
+    }
+    if (to_.route != nullptr && breaker().is_unreachable(now)) {
+        breaker().note_waiters(now + delay + wait_for_a_connection);
+    }
+    attempt_ = {.is_pending_retry = true,
+                .untried_only = !is_replayable(),
+                .payment = attempt_.payment,
+                .delay = delay};
+    start_waiting(now);
+    return verdict;
+}
+
+// In place of nginx's failover, so it is neither paid for nor held.
+Verdict Exchange::retry_at_once(Instant now) {
+    const Pass pass = attempt_.pass == Pass::last ? Pass::last : Pass::ordinary;
+    const Verdict verdict = retry(0ms, now);
+    attempt_.pass = pass;
+    return verdict;
+}
+
+// Waiting
+
+// A request that has waited before keeps the room that it took then.
+bool Exchange::finds_room(Instant now) {
+    const bool is_exempt = wait_started_ != never || role_ == Role::dry_run;
+    const retry_shortage_t shortage = is_exempt ? RETRY_NO_SHORTAGE : worker().room().shortage();
+    if (shortage != RETRY_NO_SHORTAGE && worker().shortages.count(now) > 0) {
+        shortage_ = shortage;
+    }
+    return shortage == RETRY_NO_SHORTAGE;
+}
+
+void Exchange::start_waiting(Instant now) {
+    stage_ = Stage::waiting;
+    wait_started_ = now;
+    upstream().count_waiting(1);
+}
+
+void Exchange::stop_waiting(Instant now) {
+    if (ticket_.state == Ticket::State::queued) {
+        to_.route->queue(policy()).expire(ticket_);
+    }
+    if (attempt_.pass == Pass::held) {
+        --worker().held;
+        attempt_.delay += now - wait_started_;
+    }
+    stage_ = Stage::ready;
+    waited_ += now - wait_started_;
+    upstream().count_waiting(-1);
+}
+
+Verdict Exchange::resume(const Facts &facts, Instant now) {
+    const bool was_in_queue = attempt_.pass == Pass::held;
+    const bool is_failover = !was_in_queue && attempt_.pass != Pass::undecided;
+    const Room room = worker().room();
+    const bool lacks_connection = !is_failover && !room.allows_attempt();
+
+    if (lacks_connection && room.overcrowding() == 0 && now < deadline() &&
+        ticket_.state != Ticket::State::queued && ticket_.state != Ticket::State::refused) {
+        return {.action = RETRY_WAIT, .delay = wait_for_a_connection.count()};
+    }
+    stop_waiting(now);
+    find_host(true, now);
+
+    if (lacks_connection || (was_in_queue && ticket_.state == Ticket::State::refused)) {
+        Verdict verdict = refuse(facts, now);
+        verdict.yields = lacks_connection;
+        return verdict;
+    }
+    if (was_in_queue) {
+        attempt_.pass = ticket_.state == Ticket::State::probing   ? Pass::probe
+                        : ticket_.state == Ticket::State::expired ? Pass::last
+                                                                  : Pass::ordinary;
+    }
+    return attempt_.pass == Pass::undecided ? admit(facts, now) : Verdict{RETRY_PROCEED};
+}
+
+// The end
+
+// Gives up in place of an attempt, as if that had ended like the last.
+Verdict Exchange::refuse(const Facts &facts, Instant now) {
+    const bool for_outage = was_held() || (holds() && breaker().is_down(policy(), now));
+    Facts refusal = facts;
+    refusal.stock.serves_stale = refusal.stock.caches = false;
+
+    Verdict verdict = give_up(for_outage ? Outcome::down : Outcome::budget, refusal, now);
+    if (verdict.action == RETRY_PASS) {
+        verdict.action = RETRY_FAIL;
+        verdict.status = facts.ending.status >= 400 ? facts.ending.status : 503;
+    }
+    return verdict;
+}
+
+Verdict Exchange::give_up(Outcome outcome, const Facts &facts, Instant now) {
+    if (facts.stock.serves_stale && outcome != Outcome::client_closed) {
+        outcome = Outcome::stale;
+    }
+
+    // Clients read 503 as "not processed", which can't be said of a write that was sent.
+    const bool kept_failing = is_describable(outcome) && is_replayable();
+    const bool made_effort = attempts_ > 1 || was_held() || outcome == Outcome::down;
+    const bool describes = kept_failing && made_effort && !last_failure().is_client_error() &&
+                           !is_left_to_nginx(policy(), facts);
+
+    Verdict verdict = conclude(outcome, describes ? RETRY_DESCRIBE : RETRY_PASS, now);
+    verdict.mark_exhausted = kept_failing && (made_effort || outcome == Outcome::budget);
+    return verdict;
+}
+
+Verdict Exchange::abandon(bool client_left, Instant now) {
+    if (stage_ == Stage::settled) {
+        return {RETRY_PASS};
+    }
+    if (stage_ == Stage::waiting) {
+        stop_waiting(now);
+    } else if (stage_ == Stage::attempting) {
+        selector_.forget_server();
+    }
+
+    Outcome outcome = last_failure_ ? Outcome::exhausted : Outcome::ok;
+    if (client_left && is_troubled()) {
+        outcome = Outcome::client_closed;
+    }
+    return conclude(outcome, RETRY_PASS, now);
+}
+
+// Every end but success.
+Verdict Exchange::conclude(Outcome outcome, retry_action_t action, Instant now) {
+    if (std::exchange(attempt_.is_pending_retry, false)) {
+        refund(false, now);
+    }
+    settle(outcome);
+
+    Verdict verdict{.action = action,
+                    .log = last_failure_.has_value(),
+                    .shortage = static_cast<retry_shortage_t>(std::exchange(shortage_, 0))};
+    if (outcome == Outcome::budget || outcome == Outcome::down) {
+        verdict.refusals = upstream().refusals(outcome).count(now);
+        verdict.log = verdict.refusals > 0;
+    }
+    return verdict;
+}
+
+void Exchange::refund(bool succeeded, Instant now) {
+    if (policy().budget) {
+        allowance_->refund(*policy().budget, std::exchange(attempt_.payment, {}), succeeded, now);
+    }
+}
+
+void Exchange::settle(Outcome outcome) {
+    stage_ = Stage::settled;
+    outcome_ = outcome;
+    if (role_ != Role::background) {
+        upstream().count_outcome(outcome);
+    }
+}
+
+// What can be asked at any time
+
+Failure Exchange::last_failure() const {
+    return last_failure_.value_or(to_.route != nullptr ? breaker().last_failure() : Failure::error);
+}
+
+std::optional<Outcome> Exchange::outcome() const {
+    const bool is_open = stage_ != Stage::settled && is_troubled();
+    return is_open || role_ == Role::background ? std::nullopt : std::optional{outcome_};
+}
+
+Millis Exchange::waited(Instant now) const {
+    return stage_ == Stage::waiting ? waited_ + (now - wait_started_) : waited_;
+}
+
+Millis Exchange::time_left(Instant now) const {
+    return policy().timeout.total > 0ms ? deadline() - now : forever;
+}
+
+Problem Exchange::problem(Instant now) const {
+    return {outcome_, last_failure(), attempts(), now - started_};
+}
+
+}  // namespace retry

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "core/request/attempt.hpp"
+#include "core/request/problem.hpp"
+#include "core/request/reply.hpp"
+#include "core/request/wait_plan.hpp"
+#include "core/upstream/selector.hpp"
+
+namespace retry {
+
+using Verdict = retry_verdict_t;
+
+// The life of one request at one upstream: events in, verdicts out. retry/exchange.h says what each
+// event means, and exchange.cpp follows them in order.
+class Exchange {
+public:
+    Exchange(const Policy &policy, Upstream &upstream, bool background);
+
+    void start(bool idempotent, Instant now);
+    void route_to(Route &route);
+    void route_to(std::string_view host, unsigned port, Instant now);
+    void hit_cache(Instant now);
+
+    bool is_clear() const;
+    Verdict admit(const Facts &facts, Instant now);
+    retry_plan_t begin(Instant now);
+
+    bool take(const retry_server_t &offer, retry_connection_t connection, Instant now);
+    retry_choice_t choose(const retry_server_t *offer, retry_connection_t connection,
+                          const Facts &facts, Instant now);
+    bool may_give_way() const { return selector_.is_steering(to_); }
+    bool gives_way(const Facts &facts, Instant now) const;
+    void connected(Instant now);
+    std::optional<Millis> clock(retry_clock_t change, Instant now);
+
+    bool accept(unsigned status, bool trailers_only, Instant now);
+    Verdict judge(const Facts &facts, Instant now);
+    Verdict resume(const Facts &facts, Instant now);
+    void finish(retry_ending_kind_t kind, bool sized, Instant now);
+    Verdict abandon(bool client_left, Instant now);
+
+    const Policy &policy() const { return *to_.policy; }
+    Upstream &upstream() const { return *to_.upstream; }
+    unsigned attempts() const { return attempts_; }
+    unsigned attempt() const { return std::max(1U, attempts() + attempt_.is_pending_retry); }
+    // Its own, or else its upstream's.
+    Failure last_failure() const;
+    bool was_held() const { return ticket_.state != Ticket::State::unused; }
+    Instant held_since() const { return was_held() ? ticket_.arrived : never; }
+    bool is_troubled() const { return last_failure_ || was_held(); }
+    std::optional<Outcome> outcome() const;
+    Millis waited(Instant now) const;
+    Millis time_left(Instant now) const;
+    Problem problem(Instant now) const;
+
+private:
+    enum class Role : std::uint8_t { live, dry_run, background };
+    enum class Stage : std::uint8_t { ready, attempting, waiting, settled };
+    // What lets the request be sent again, if anything.
+    enum class Replay : std::uint8_t { forbidden, by_method, confirmed };
+
+    bool is_replayable() const { return !sent_ || replay_ != Replay::forbidden; }
+    bool has_retries() const { return attempts_ <= policy().max_retries; }
+    bool holds() const { return to_.route != nullptr && policy().holds(); }
+    bool is_cut_off(Instant now) const { return policy().is_strict() && now >= deadline(); }
+    Instant deadline() const { return started_ + policy().longest_wait(); }
+    Breaker &breaker() const { return to_.route->breaker(); }
+    Worker &worker() const { return upstream().worker(); }
+
+    void find_host(bool in_trouble, Instant now);
+    void learn(const retry_request_facts_t &request);
+
+    Verdict admit_to_circuit_breaker(const Facts &facts, Instant now);
+    bool must_wait(Instant now) const;
+    bool waits_for_success(Instant now) const;
+    std::optional<Verdict> hold(const Facts &facts, Instant now);
+    void count_attempt(Instant now);
+
+    void note_success(Instant now);
+    void recover(Instant now);
+
+    bool may_fail_over(const Facts &facts, Instant now) const;
+    void report(const Facts &facts, Failure failure, Hint hint, Instant now);
+    Verdict judge_unlisted(const Facts &facts, Instant now);
+    Verdict judge_failure(const Facts &facts, Failure failure, Instant now);
+    std::optional<Outcome> obstacle(const Facts &facts, bool failover, Instant now) const;
+    bool reached_no_server(const Facts &facts) const;
+    Hint own_hint(const Facts &facts, Hint hint, Instant now);
+    WaitPlan plan_retry(const Facts &facts, Hint hint, Instant now);
+    std::optional<Payment> pay(const Facts &facts, Instant now);
+    Verdict retry(Millis delay, Instant now);
+    Verdict retry_at_once(Instant now);
+
+    bool finds_room(Instant now);
+    void start_waiting(Instant now);
+    void stop_waiting(Instant now);
+
+    Verdict refuse(const Facts &facts, Instant now);
+    Verdict give_up(Outcome outcome, const Facts &facts, Instant now);
+    Verdict conclude(Outcome outcome, retry_action_t action, Instant now);
+    void refund(bool succeeded, Instant now);
+    void settle(Outcome outcome);
+
+    Ticket ticket_;  // first: the hold queue wakes the request by this address
+    Destination to_;
+    Allowance *allowance_;
+    Selector selector_;
+    Attempt attempt_;
+    Instant started_;
+    Instant wait_started_;
+    Millis waited_{};
+    std::optional<Failure> last_failure_;
+    // Set once failover has moved past a hint, after which no server may be asked twice.
+    std::optional<Outcome> passed_hint_;
+    std::uint8_t attempts_ = 0;
+    std::uint8_t shortage_ = RETRY_NO_SHORTAGE;  // to warn of with the next verdict
+    Role role_;
+    Stage stage_ = Stage::ready;
+    Replay replay_ = Replay::forbidden;
+    Outcome outcome_ = Outcome::ok;
+    bool sent_ = false;
+    bool retries_while_out_ = false;
+};
+
+}  // namespace retry

@@ -1,0 +1,51 @@
+#include "core/request/problem.hpp"
+
+#include "core/request/trace_id.hpp"
+
+namespace retry {
+namespace {
+
+std::string what_happened(Failure failure) {
+    if (failure == Failure::grpc_unavailable) {
+        return "answered UNAVAILABLE";
+    }
+    switch (failure.ending().kind) {
+        case RETRY_ERROR:
+            return "met a connection error";
+        case RETRY_TIMEOUT:
+            return "timed out";
+        case RETRY_INVALID_HEADER:
+            return "sent an invalid header";
+        case RETRY_REPLY:
+            break;
+    }
+    return fmt::format("answered {}", failure.ending().status);
+}
+
+}  // namespace
+
+void append_detail(Buffer &out, const Problem &problem) {
+    const double seconds = std::chrono::duration<double>(problem.elapsed).count();
+    if (problem.outcome == Outcome::down) {
+        fmt::format_to(fmt::appender(out),
+                       "The upstream service is down; the request waited {:.2f} s for it.",
+                       seconds);
+        return;
+    }
+    fmt::format_to(fmt::appender(out),
+                   "The upstream service failed {} attempt{} in {:.2f} s; the last {}.",
+                   problem.attempts, problem.attempts == 1 ? "" : "s", seconds,
+                   what_happened(problem.last_failure));
+}
+
+void append_problem_json(Buffer &out, const Problem &problem, std::string_view trace_id) {
+    out.append(std::string_view{R"({"title":"Service Unavailable","status":503,"detail":")"});
+    append_detail(out, problem);
+    fmt::format_to(fmt::appender(out),
+                   R"(","attempts":{},"outcome":"{}","last_failure":"{}","trace_id":)",
+                   problem.attempts, name(problem.outcome), problem.last_failure.name());
+    append_json_string(out, cut_trace_id(trace_id));
+    out.append(std::string_view{"}\n"});
+}
+
+}  // namespace retry

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <unordered_map>
+
+#include "core/text.hpp"
+#include "core/upstream/servers.hpp"
+#include "retry/configuration.h"
+
+namespace retry {
+
+// Calls visit(const retry_server_t &) for each server, until it returns false.
+template <typename Visit>
+void for_each_server(const retry_server_list_t &servers, Visit visit) {
+    if (servers.visit_all != nullptr) {
+        servers.visit_all(
+            servers.list,
+            [](void *visitor, const retry_server_t *server) -> bool {
+                return (*static_cast<Visit *>(visitor))(*server);
+            },
+            &visit);
+    }
+}
+
+// The servers of an upstream block, or of an address in a *_pass.
+class Group {
+public:
+    explicit Group(const retry_group_facts_t &facts);
+
+    const std::string &name() const { return name_; }
+    // Differs between two configurations if the servers do.
+    std::string version() const;
+    retry_balancer_t balancer() const { return balancer_; }
+    bool resolves() const { return resolves_; }
+
+    // By address.
+    std::map<std::string, Server, std::less<>> &servers() { return servers_; }
+
+    // nginx moves the servers of a group that has a zone, so their handles are known only now.
+    void attach();
+
+    // Null for an address that "resolve" has found.
+    Server *find(const void *handle) const {
+        const auto found = by_handle_.find(handle);
+        return found == by_handle_.end() ? nullptr : found->second;
+    }
+
+private:
+    std::unordered_map<const void *, Server *> by_handle_;
+    std::map<std::string, Server, std::less<>> servers_;
+    std::string name_;
+    retry_server_list_t list_;
+    std::uint32_t signature_;
+    retry_balancer_t balancer_;
+    bool resolves_;
+};
+
+}  // namespace retry

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/upstream/route.hpp"
+
+namespace retry {
+
+// A host that is only known at run time, as one worker sees it.
+struct Host {
+    std::uint64_t key = 0;
+    Route route;
+    Allowance allowance;
+};
+
+// The hosts and addresses that appear at run time, in tables of a fixed size. One that finds no
+// place is served without a memory of its own.
+class Hosts {
+public:
+    void bind(Common &common) { common_ = &common; }
+    void attach(std::size_t process);
+
+    // A host in trouble may take the place of one that is well and has been quiet for a moment.
+    Host *find(std::uint64_t key, const Upstream &upstream, bool in_trouble, Instant now);
+    Server *find_address(std::uint64_t key, Instant now);
+
+private:
+    struct Address {
+        std::uint64_t key = 0;
+        Server server;
+    };
+
+    Common *common_ = nullptr;
+    std::vector<Host> hosts_;
+    std::vector<Address> addresses_;
+};
+
+}  // namespace retry

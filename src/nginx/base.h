@@ -1,0 +1,44 @@
+/* nginx's headers, the core's, and conversions between the two. */
+
+#ifndef NGX_RETRY_BASE_H
+#define NGX_RETRY_BASE_H
+
+/* nginx's headers only work in this order. */
+#include <ngx_config.h>
+
+#include <ngx_core.h>
+
+#include <ngx_http.h>
+
+#include "retry/retry.h"
+
+#if (nginx_version < 1022000)
+#error "ngx_http_retry_module needs nginx 1.22 or later"
+#endif
+
+#if (NGX_PTR_SIZE < 8)
+#error "ngx_http_retry_module needs a 64-bit platform, where nginx's clock does not wrap"
+#endif
+
+extern ngx_module_t ngx_http_retry_module;
+
+/* Keeps what only failures need out of the functions that every request runs. */
+#define NGX_RETRY_RARE __attribute__((noinline, cold))
+
+#define ngx_retry_now() ((retry_msec_t)ngx_current_msec)
+#define ngx_retry_literal(text) ((ngx_str_t)ngx_string(text))
+#define ngx_retry_owner(pointer, type, field) ((type *)((u_char *)(pointer)-offsetof(type, field)))
+
+static ngx_inline retry_text_t ngx_retry_text(ngx_str_t s) {
+    return (retry_text_t){(const char *)s.data, s.len};
+}
+
+static ngx_inline ngx_str_t ngx_retry_str(retry_text_t text) {
+    return (ngx_str_t){text.size, (u_char *)text.data};
+}
+
+static ngx_inline bool ngx_retry_has_prefix(ngx_str_t s, ngx_str_t prefix) {
+    return s.len >= prefix.len && ngx_strncasecmp(s.data, prefix.data, prefix.len) == 0;
+}
+
+#endif

@@ -1,0 +1,155 @@
+/* The directives, and what each location makes of them. The core reads their values. */
+
+#include "../attach.h"
+#include "../report/metrics.h"
+#include "config.h"
+
+static retry_msec_t parse_time(retry_text_t text) {
+    ngx_str_t value = ngx_retry_str(text);
+    return ngx_parse_time(&value, 0);
+}
+
+static char *set_policy(ngx_conf_t *cf, ngx_command_t *cmd, void *conf) {
+    ngx_retry_main_conf_t *rmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_retry_module);
+    ngx_retry_loc_conf_t *rlcf = conf;
+    ngx_str_t *value = cf->args->elts;
+    retry_message_t error;
+
+    if (rlcf->policy == NULL) {
+        rlcf->policy = retry_policy_create(rmcf->gateway);
+    }
+    retry_text_t *words = ngx_palloc(cf->temp_pool, cf->args->nelts * sizeof(retry_text_t));
+    if (rlcf->policy == NULL || words == NULL) {
+        return NGX_CONF_ERROR;
+    }
+
+    for (ngx_uint_t i = 0; i < cf->args->nelts; i++) {
+        words[i] = ngx_retry_text(value[i]);
+    }
+
+    if (!retry_policy_set(rlcf->policy, words, cf->args->nelts, parse_time, &error)) {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0, "%*s", error.size, error.data);
+        return NGX_CONF_ERROR;
+    }
+    return NGX_CONF_OK;
+}
+
+static char *set_metrics(ngx_conf_t *cf, ngx_command_t *cmd, void *conf) {
+    ngx_http_core_loc_conf_t *clcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module);
+
+    clcf->handler = ngx_retry_metrics_handler;
+    return NGX_CONF_OK;
+}
+
+#define ANY_BLOCK (NGX_HTTP_MAIN_CONF | NGX_HTTP_SRV_CONF | NGX_HTTP_LOC_CONF)
+
+#define POLICY ANY_BLOCK | NGX_CONF_1MORE, set_policy, NGX_HTTP_LOC_CONF_OFFSET, 0, NULL
+
+#define FIELD(arguments, setter, field)                        \
+    ANY_BLOCK | (arguments), setter, NGX_HTTP_LOC_CONF_OFFSET, \
+        offsetof(ngx_retry_loc_conf_t, field), NULL
+
+ngx_command_t ngx_http_retry_commands[] = {
+    {ngx_string("retry"), POLICY},
+    {ngx_string("retry_max"), POLICY},
+    {ngx_string("retry_backoff"), POLICY},
+    {ngx_string("retry_when"), POLICY},
+    {ngx_string("retry_methods"), POLICY},
+    {ngx_string("retry_idempotent"),
+     FIELD(NGX_CONF_1MORE, ngx_http_set_predicate_slot, idempotent)},
+    {ngx_string("retry_bypass"), FIELD(NGX_CONF_1MORE, ngx_http_set_predicate_slot, bypass)},
+    {ngx_string("retry_timeout"), POLICY},
+    {ngx_string("retry_try_timeout"), POLICY},
+    {ngx_string("retry_after"), POLICY},
+    {ngx_string("retry_budget"), POLICY},
+    {ngx_string("retry_hold"), POLICY},
+    {ngx_string("retry_servers"), POLICY},
+    {ngx_string("retry_exhausted"), POLICY},
+    {ngx_string("retry_request_buffering"), POLICY},
+    {ngx_string("retry_name"), POLICY},
+    {ngx_string("retry_trace_id"),
+     FIELD(NGX_CONF_TAKE1, ngx_http_set_complex_value_slot, trace_id)},
+    {ngx_string("retry_log"), POLICY},
+    {ngx_string("retry_log_level"), POLICY},
+    {ngx_string("retry_dry_run"), POLICY},
+    {ngx_string("retry_metrics"), NGX_HTTP_LOC_CONF | NGX_CONF_NOARGS, set_metrics, 0, 0, NULL},
+    ngx_null_command,
+};
+
+void *ngx_retry_create_loc_conf(ngx_conf_t *cf) {
+    ngx_retry_loc_conf_t *conf = ngx_pcalloc(cf->pool, sizeof(ngx_retry_loc_conf_t));
+    if (conf == NULL) {
+        return NULL;
+    }
+
+    conf->pass = NGX_RETRY_NO_PASS;
+    conf->idempotent = NGX_CONF_UNSET_PTR;
+    conf->bypass = NGX_CONF_UNSET_PTR;
+    conf->trace_id = NGX_CONF_UNSET_PTR;
+    return conf;
+}
+
+static ngx_int_t open_log(ngx_conf_t *cf, retry_gateway_t *gateway, ngx_retry_loc_conf_t *conf) {
+    ngx_str_t path = ngx_retry_str(conf->switches.log_path);
+
+    conf->log_file = ngx_conf_open_file(cf->cycle, &path);
+    if (conf->log_file == NULL) {
+        return NGX_ERROR;
+    }
+
+    conf->json_log = retry_gateway_json_log(gateway, &conf->log_file->fd);
+    return conf->json_log ? NGX_OK : NGX_ERROR;
+}
+
+/* This runs after the protocols have merged, which gives "limit_except" their own handler. */
+static void settle_handler(ngx_http_core_loc_conf_t *clcf, ngx_retry_loc_conf_t *conf) {
+    ngx_http_handler_pt own = ngx_retry_own_handler(conf->pass);
+    ngx_http_handler_pt wrapper = ngx_retry_wrap_handler(conf->pass, own);
+
+    if (clcf->handler == own || clcf->handler == wrapper) {
+        clcf->handler = conf->switches.enabled ? wrapper : own;
+    }
+}
+
+static ngx_int_t enable_location(ngx_conf_t *cf, ngx_retry_loc_conf_t *conf) {
+    ngx_retry_main_conf_t *rmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_retry_module);
+
+    rmcf->enabled = true;
+    if (conf->switches.log_target == RETRY_LOG_FILE &&
+        open_log(cf, rmcf->gateway, conf) != NGX_OK) {
+        return NGX_ERROR;
+    }
+    return ngx_retry_add_gates(cf, conf);
+}
+
+char *ngx_retry_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child) {
+    ngx_retry_main_conf_t *rmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_retry_module);
+    ngx_http_core_loc_conf_t *clcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module);
+    ngx_retry_loc_conf_t *prev = parent;
+    ngx_retry_loc_conf_t *conf = child;
+    retry_policy_t *inherited = prev->policy ? prev->policy : rmcf->default_policy;
+
+    ngx_conf_merge_ptr_value(conf->idempotent, prev->idempotent, NULL);
+    ngx_conf_merge_ptr_value(conf->bypass, prev->bypass, NULL);
+    ngx_conf_merge_ptr_value(conf->trace_id, prev->trace_id, NULL);
+
+    if (conf->policy == NULL) {
+        conf->policy = inherited;
+    } else if (!retry_policy_inherit(conf->policy, inherited)) {
+        return NGX_CONF_ERROR;
+    }
+
+    conf->switches = retry_policy_switches(conf->policy);
+
+    /* An "if" or a "limit_except" runs the *_pass of the location around it. */
+    if (clcf->noname && conf->pass == NGX_RETRY_NO_PASS) {
+        conf->pass = prev->pass;
+    }
+    if (conf->pass == NGX_RETRY_NO_PASS) {
+        return NGX_CONF_OK;
+    }
+
+    settle_handler(clcf, conf);
+    return conf->switches.enabled && enable_location(cf, conf) != NGX_OK ? NGX_CONF_ERROR
+                                                                         : NGX_CONF_OK;
+}

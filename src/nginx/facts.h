@@ -1,0 +1,24 @@
+/* What the core is told of a request, including what nginx would do if left alone. */
+
+#ifndef NGX_RETRY_FACTS_H
+#define NGX_RETRY_FACTS_H
+
+#include "state.h"
+
+/* After an ending, the balancer must not have been told of it yet. */
+retry_facts_t ngx_retry_gather(ngx_retry_ctx_t *ctx, retry_ending_t ending);
+/* When no attempt has just ended. */
+retry_facts_t ngx_retry_gather_for_outage(ngx_retry_ctx_t *ctx);
+
+retry_ending_t ngx_retry_reply_ending(ngx_http_upstream_t *u);
+/* For a connection that nginx has given up on, or that was never made. */
+retry_ending_t ngx_retry_failure_ending(ngx_retry_ctx_t *ctx);
+
+retry_protocol_t ngx_retry_protocol(ngx_retry_ctx_t *ctx);
+retry_text_t ngx_retry_client_method(ngx_http_request_t *r);
+retry_page_t ngx_retry_error_page(ngx_http_request_t *r, ngx_uint_t status);
+bool ngx_retry_has_client_left(ngx_connection_t *c);
+/* Whether nginx ends the request when its client leaves. */
+bool ngx_retry_minds_client(ngx_retry_ctx_t *ctx);
+
+#endif

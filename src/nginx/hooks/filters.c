@@ -1,0 +1,28 @@
+#include "../internals/divert.h"
+#include "../lifecycle.h"
+#include "../report/headers.h"
+#include "hooks.h"
+
+static ngx_http_output_header_filter_pt next_header_filter;
+static ngx_http_output_body_filter_pt next_body_filter;
+
+static ngx_int_t header_filter(ngx_http_request_t *r) {
+    if (r->internal && r->headers_out.status < NGX_HTTP_BAD_REQUEST) {
+        ngx_retry_take_back_headers(r);
+    }
+    return next_header_filter(r);
+}
+
+static ngx_int_t body_filter(ngx_http_request_t *r, ngx_chain_t *in) {
+    ngx_retry_ctx_t *ctx = ngx_retry_end_diversion(r);
+
+    return ctx ? ngx_retry_on_closed(ctx) : next_body_filter(r, in);
+}
+
+void ngx_retry_hook_filters(void) {
+    next_header_filter = ngx_http_top_header_filter;
+    ngx_http_top_header_filter = header_filter;
+
+    next_body_filter = ngx_http_top_body_filter;
+    ngx_http_top_body_filter = body_filter;
+}

@@ -1,0 +1,48 @@
+#include "../lifecycle.h"
+#include "hooks.h"
+
+static ngx_retry_ctx_t *state_of(ngx_peer_connection_t *pc) {
+    return ngx_retry_ctx(ngx_retry_owner(pc, ngx_http_upstream_t, peer));
+}
+
+static ngx_int_t get_peer(ngx_peer_connection_t *pc, void *data) {
+    ngx_retry_ctx_t *ctx = state_of(pc);
+
+    /* After a dry run's verdict, nginx fails over by itself. */
+    if (!ngx_retry_is_active(ctx) && !ctx->attempt.has_no_server) {
+        return ctx->wrapped.get_peer(pc, data);
+    }
+    return ngx_retry_on_connect(ctx);
+}
+
+static void free_peer(ngx_peer_connection_t *pc, void *data, ngx_uint_t state) {
+    ngx_retry_ctx_t *ctx = state_of(pc);
+
+    if (ngx_retry_is_active(ctx)) {
+        ngx_retry_on_release(ctx, state);
+    } else {
+        ctx->wrapped.free_peer(pc, data, state);
+    }
+}
+
+ngx_int_t ngx_retry_init_peer(ngx_http_request_t *r, ngx_http_upstream_srv_conf_t *us) {
+    ngx_http_upstream_t *u = r->upstream;
+    ngx_retry_ctx_t *ctx = ngx_retry_ctx(u);
+    ngx_retry_group_t *group = ((ngx_retry_gate_t *)us)->group;
+
+    /* retry_bypass holds. */
+    if (ctx == NULL && group) {
+        u->upstream = group->conf;
+        return group->conf->peer.init(r, group->conf);
+    }
+    if (ctx == NULL || (ctx->group == NULL && ctx->host == NULL)) {
+        return NGX_ERROR;
+    }
+
+    u->peer.get = get_peer;
+    u->peer.free = free_peer;
+
+    ngx_int_t rc = ngx_retry_on_attempt(ctx);
+    ngx_retry_hook_output(ctx);
+    return rc;
+}

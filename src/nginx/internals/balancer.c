@@ -1,0 +1,266 @@
+#include "balancer.h"
+
+#include "pooled.h"
+
+void ngx_retry_enter_gate(ngx_retry_ctx_t *ctx) {
+    ngx_http_upstream_t *u = ctx->upstream;
+    ngx_array_t *entries = ctx->request->upstream_states;
+
+    u->resolved = ctx->host;
+    u->upstream = ctx->group ? ctx->group->conf : NULL;
+#if (NGX_HTTP_SSL)
+    u->ssl_name = ctx->group ? ctx->group->conf->host : ctx->host->host;
+#endif
+
+    if (ctx->attempt.is_repeat) {
+        /* Each start adds an empty entry, which would print as the " : " of a redirect. */
+        entries->nelts--;
+        u->state = NULL;
+    } else {
+        ctx->origin.first_entry = entries->nelts;
+    }
+    ctx->attempt.first_entry = entries->nelts;
+}
+
+/* Runs init, and puts the hooks back in front of the callbacks that it installs. */
+static ngx_int_t run_init(ngx_retry_ctx_t *ctx, ngx_int_t (*init)(ngx_retry_ctx_t *ctx)) {
+    ngx_peer_connection_t *pc = &ctx->upstream->peer;
+    ngx_event_get_peer_pt get_hook = pc->get;
+    ngx_event_free_peer_pt free_hook = pc->free;
+
+    /* Round robin would take another balancer's data for its own. */
+    pc->data = NULL;
+    pc->notify = NULL;
+
+    ngx_int_t rc = init(ctx);
+
+    ctx->wrapped.get_peer = rc == NGX_OK ? pc->get : NULL;
+    ctx->wrapped.free_peer = pc->free;
+    ctx->tries = pc->tries;
+    pc->get = get_hook;
+    pc->free = free_hook;
+    return rc;
+}
+
+static ngx_int_t init_group(ngx_retry_ctx_t *ctx) {
+    return ctx->group->conf->peer.init(ctx->request, ctx->group->conf);
+}
+
+static ngx_int_t init_host(ngx_retry_ctx_t *ctx) {
+    return ngx_http_upstream_create_round_robin_peer(ctx->request, ctx->host);
+}
+
+/* NULL if the balancer keeps none, or the host has not been resolved. */
+static ngx_http_upstream_rr_peers_t *server_list(ngx_retry_ctx_t *ctx) {
+    if (ctx->group) {
+        return ctx->group->has_server_list ? ctx->group->conf->peer.data : NULL;
+    }
+    ngx_http_upstream_rr_peer_data_t *round_robin = ctx->upstream->peer.data;
+    return ctx->host && ctx->wrapped.get_peer ? round_robin->peers : NULL;
+}
+
+static bool lists_address(ngx_http_upstream_rr_peers_t *list, ngx_resolver_addr_t *address) {
+    for (ngx_http_upstream_rr_peer_t *server = list->peer; server; server = server->next) {
+        if (ngx_cmp_sockaddr(server->sockaddr, server->socklen, address->sockaddr, address->socklen,
+                             0) == NGX_OK) {
+            return true;
+        }
+    }
+    return false;
+}
+
+ngx_int_t ngx_retry_list_addresses(ngx_retry_ctx_t *ctx) {
+    ngx_http_upstream_rr_peers_t *list = server_list(ctx);
+    ngx_http_upstream_resolved_t *host = ctx->host;
+    bool is_current = list && list->number == host->naddrs;
+
+    for (ngx_uint_t i = 0; is_current && !host->sockaddr && i < host->naddrs; i++) {
+        is_current = lists_address(list, &host->addrs[i]);
+    }
+    if (is_current) {
+        return NGX_OK;
+    }
+    if (run_init(ctx, init_host) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    /* The list is this request's own, so a bench would only keep its retries from an address. */
+    for (ngx_http_upstream_rr_peer_t *each = server_list(ctx)->peer; each; each = each->next) {
+        each->max_fails = 0;
+    }
+    return NGX_OK;
+}
+
+ngx_int_t ngx_retry_start_balancer(ngx_retry_ctx_t *ctx, bool keeps_tries) {
+    ngx_http_upstream_t *u = ctx->upstream;
+    ngx_uint_t tries = u->peer.tries;
+
+    if (ctx->host) {
+        ngx_http_upstream_rr_peer_data_t *round_robin = u->peer.data;
+        const ngx_uint_t bits = 8 * sizeof(uintptr_t);
+
+        u->peer.tries = round_robin->peers->number;
+        ngx_memzero(round_robin->tried, (u->peer.tries + bits - 1) / bits * sizeof(uintptr_t));
+
+    } else if (run_init(ctx, init_group) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    if (keeps_tries) {
+        u->peer.tries = tries;
+    } else if (u->conf->next_upstream_tries) {
+        u->peer.tries = ngx_min(u->peer.tries, u->conf->next_upstream_tries);
+    }
+    return NGX_OK;
+}
+
+ngx_int_t ngx_retry_continue_balancer(ngx_retry_ctx_t *ctx, bool starts_over) {
+    if (ctx->attempt.has_no_server) {
+        return NGX_OK;
+    }
+
+    /* Only nginx's own balancers are known to cope with being asked when they have no tries. */
+    if (ctx->wrapped.get_peer == NULL || starts_over || (ctx->tries == 0 && !server_list(ctx))) {
+        return ngx_retry_start_balancer(ctx, false);
+    }
+    ctx->upstream->peer.tries = ngx_max(ctx->tries, 1);
+    return NGX_OK;
+}
+
+/* nginx's balancers point to the name in their list, so that is a server's handle. */
+const void *ngx_retry_offer_handle(ngx_retry_ctx_t *ctx) {
+    bool has_choice = (ctx->host || ctx->group->is_steered) && !server_list(ctx)->single;
+    return has_choice ? ctx->upstream->peer.name : NULL;
+}
+
+void ngx_retry_give_back_offer(ngx_retry_ctx_t *ctx) {
+    ngx_http_upstream_t *u = ctx->upstream;
+    ngx_uint_t tries = u->peer.tries;
+    bool was_body_sent = u->request_body_sent;
+
+    /* These make the keepalive module take its connection back. */
+    u->keepalive = 1;
+    u->request_body_sent = 1;
+
+    ctx->wrapped.free_peer(&u->peer, u->peer.data, NGX_PEER_NEXT);
+
+    u->keepalive = 0;
+    u->request_body_sent = was_body_sent;
+    u->peer.tries = tries;
+    u->peer.sockaddr = NULL;
+    if (u->peer.connection) {
+        ngx_retry_close_pooled(&u->peer);
+    }
+}
+
+ngx_int_t ngx_retry_offer_nothing(ngx_retry_ctx_t *ctx) {
+    ctx->upstream->peer.name = ctx->group ? &ctx->group->conf->host : &ctx->host->host;
+    return NGX_DECLINED;
+}
+
+retry_tried_t ngx_retry_when_tried(ngx_retry_ctx_t *ctx, ngx_str_t *address) {
+    ngx_http_upstream_state_t *entry = ctx->request->upstream_states->elts;
+
+    for (ngx_uint_t i = ctx->request->upstream_states->nelts; i-- > ctx->origin.first_entry;) {
+        ngx_str_t *tried = entry[i].peer;
+
+        if (tried && ngx_memn2cmp(tried->data, address->data, tried->len, address->len) == 0) {
+            return i < ctx->attempt.first_entry ? RETRY_IN_EARLIER_ATTEMPT : RETRY_IN_THIS_ATTEMPT;
+        }
+    }
+    return RETRY_NEVER;
+}
+
+/* The list */
+
+typedef bool (*server_handler_pt)(ngx_http_upstream_rr_peer_t *server, void *data);
+
+/* Calls handler for each server, backups too, that is not marked down, until it returns false. */
+static void for_each_server(ngx_http_upstream_rr_peers_t *list, server_handler_pt handler,
+                            void *data) {
+    for (bool goes_on = true; goes_on && list; list = list->next) {
+        ngx_http_upstream_rr_peers_wlock(list);
+
+        for (ngx_http_upstream_rr_peer_t *each = list->peer; goes_on && each; each = each->next) {
+            goes_on = each->down || handler(each, data);
+        }
+
+        ngx_http_upstream_rr_peers_unlock(list);
+    }
+}
+
+/* The tests of ngx_http_upstream_get_peer(). */
+static retry_standing_t standing(ngx_http_upstream_rr_peer_t *server) {
+    if (server->max_fails && server->fails >= server->max_fails &&
+        ngx_time() - server->checked <= server->fail_timeout) {
+        return RETRY_BENCHED;
+    }
+    return server->max_conns && server->conns >= server->max_conns ? RETRY_FULL : RETRY_LIVE;
+}
+
+typedef struct {
+    retry_visitor_pt visit;
+    void *visitor;
+    ngx_retry_ctx_t *ctx;
+} listing_t;
+
+static bool list_server(ngx_http_upstream_rr_peer_t *server, void *data) {
+    listing_t *listing = data;
+    retry_server_t listed = {&server->name, ngx_retry_text(server->name), RETRY_NEVER,
+                             standing(server)};
+
+    if (listing->ctx && listed.standing == RETRY_LIVE) {
+        listed.tried = ngx_retry_when_tried(listing->ctx, &server->name);
+    }
+    return listing->visit(listing->visitor, &listed);
+}
+
+static void visit_group(void *data, retry_visitor_pt visit, void *visitor) {
+    ngx_retry_group_t *group = data;
+    for_each_server(group->conf->peer.data, list_server, &(listing_t){visit, visitor});
+}
+
+static void visit_for_request(void *ctx, retry_visitor_pt visit, void *visitor) {
+    for_each_server(server_list(ctx), list_server, &(listing_t){visit, visitor, ctx});
+}
+
+retry_server_list_t ngx_retry_group_servers(ngx_retry_group_t *group) {
+    return (retry_server_list_t){group->has_server_list ? visit_group : NULL, group};
+}
+
+retry_server_list_t ngx_retry_request_servers(ngx_retry_ctx_t *ctx) {
+    return (retry_server_list_t){visit_for_request, ctx};
+}
+
+typedef struct {
+    retry_choice_t choice;
+    size_t seen;
+} unbenching_t;
+
+static bool unbench_server(ngx_http_upstream_rr_peer_t *server, void *data) {
+    unbenching_t *all = data;
+    retry_choice_t *choice = &all->choice;
+
+    if (standing(server) == RETRY_BENCHED &&
+        (all->seen++ + choice->benched - choice->first) % choice->benched < choice->count) {
+        /* As if fail_timeout had passed: the balancer picks it once, and a success clears it. */
+        server->checked = 0;
+        server->accessed = 0;
+    }
+    return true;
+}
+
+void ngx_retry_unbench(ngx_retry_group_t *group, retry_choice_t choice) {
+    for_each_server(group->conf->peer.data, unbench_server, &(unbenching_t){choice});
+}
+
+static bool restore_server(ngx_http_upstream_rr_peer_t *server, void *data) {
+    server->fails = 0;
+    return true;
+}
+
+void ngx_retry_restore_servers(ngx_retry_group_t *group) {
+    if (group->has_server_list) {
+        for_each_server(group->conf->peer.data, restore_server, NULL);
+    }
+}

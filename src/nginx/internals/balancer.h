@@ -1,0 +1,30 @@
+/* Drives nginx's balancers, and reads the list of servers that they share. */
+
+#ifndef NGX_RETRY_INTERNALS_BALANCER_H
+#define NGX_RETRY_INTERNALS_BALANCER_H
+
+#include "../state.h"
+
+/* Undoes what nginx did for the gate, as if it had come straight to the group or host. */
+void ngx_retry_enter_gate(ngx_retry_ctx_t *ctx);
+/* For an attempt. The balancer remembers which servers the request has tried. */
+ngx_int_t ngx_retry_continue_balancer(ngx_retry_ctx_t *ctx, bool starts_over);
+/* With no server tried. */
+ngx_int_t ngx_retry_start_balancer(ngx_retry_ctx_t *ctx, bool keeps_tries);
+/* Makes a list of a run-time host's addresses, unless the last one still holds. */
+ngx_int_t ngx_retry_list_addresses(ngx_retry_ctx_t *ctx);
+
+/* Of the server that the balancer has just offered. NULL if the core has no choice. */
+const void *ngx_retry_offer_handle(ngx_retry_ctx_t *ctx);
+void ngx_retry_give_back_offer(ngx_retry_ctx_t *ctx);
+/* In place of the balancer's offer: nginx sees an error, and logs nothing. */
+ngx_int_t ngx_retry_offer_nothing(ngx_retry_ctx_t *ctx);
+retry_tried_t ngx_retry_when_tried(ngx_retry_ctx_t *ctx, ngx_str_t *address);
+
+retry_server_list_t ngx_retry_group_servers(ngx_retry_group_t *group);
+retry_server_list_t ngx_retry_request_servers(ngx_retry_ctx_t *ctx);
+
+void ngx_retry_unbench(ngx_retry_group_t *group, retry_choice_t choice);
+void ngx_retry_restore_servers(ngx_retry_group_t *group);
+
+#endif

@@ -1,0 +1,69 @@
+#include "pooled.h"
+
+#include "../report/headers.h"
+
+/* nginx doesn't keep when a connection became idle. There is one of these for each connection. */
+typedef struct {
+    ngx_atomic_uint_t number;
+    ngx_msec_t idle_since;
+    ngx_msec_t patience;
+} idleness_t;
+
+static idleness_t *idleness;
+
+ngx_int_t ngx_retry_init_pooled(ngx_cycle_t *cycle) {
+    idleness = ngx_pcalloc(cycle->pool, cycle->connection_n * sizeof(idleness_t));
+    return idleness ? NGX_OK : NGX_ERROR;
+}
+
+static NGX_RETRY_RARE idleness_t first_idleness(ngx_http_upstream_t *u, retry_text_t keep_alive) {
+    ngx_connection_t *c = u->peer.connection;
+
+    return (idleness_t){c->number, c->start_time, retry_pooled_patience(keep_alive, u->ssl)};
+}
+
+void ngx_retry_note_pooled(ngx_http_upstream_t *u) {
+    ngx_connection_t *c = u->peer.connection;
+
+    if (c == NULL || !u->keepalive) {
+        return;
+    }
+
+    idleness_t *own = &idleness[c - ngx_cycle->connections];
+    if (own->number != c->number) {
+        *own = first_idleness(
+            u, ngx_retry_header_value(&u->headers_in.headers, ngx_retry_literal("keep-alive")));
+    }
+    own->idle_since = ngx_current_msec;
+}
+
+/* Requests that the module doesn't see only make a connection seem older than it is. */
+retry_connection_t ngx_retry_pooled_state(ngx_http_upstream_t *u) {
+    ngx_connection_t *c = u->peer.connection;
+    idleness_t own = idleness[c - ngx_cycle->connections];
+
+    if (own.number != c->number) {
+        own = first_idleness(u, (retry_text_t){0});
+    }
+    return ngx_current_msec - own.idle_since > own.patience ? RETRY_POOLED_TOO_LONG : RETRY_POOLED;
+}
+
+/* As ngx_http_upstream_next() closes a connection. */
+void ngx_retry_close_pooled(ngx_peer_connection_t *pc) {
+    ngx_connection_t *c = pc->connection;
+
+#if (NGX_HTTP_SSL)
+    if (c->ssl) {
+        c->ssl->no_wait_shutdown = 1;
+        c->ssl->no_send_shutdown = 1;
+        (void)ngx_ssl_shutdown(c);
+    }
+#endif
+    if (c->pool) {
+        ngx_destroy_pool(c->pool);
+    }
+    ngx_close_connection(c);
+
+    pc->connection = NULL;
+    pc->cached = 0;
+}

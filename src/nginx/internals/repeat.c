@@ -1,0 +1,83 @@
+#include "repeat.h"
+
+#include "../report/variables.h"
+#include "cache.h"
+#include "values.h"
+
+/* HTTP/2 writes the stream's number into the request, and a cache entry adds conditions. */
+static bool needs_rebuilding(ngx_retry_ctx_t *ctx) {
+    ngx_http_upstream_t *u = ctx->upstream;
+    return ctx->origin.reads_attempt || u->conf->preserve_output || ngx_retry_has_cache(u);
+}
+
+void ngx_retry_keep_request(ngx_retry_ctx_t *ctx) {
+    ngx_chain_t *request = ctx->upstream->request_bufs;
+
+    /* A streamed request gives up its chain when it is sent, so its head is kept apart. */
+    ctx->origin.request_bufs = request;
+    ctx->origin.head = request->buf;
+
+    /* A buffer is rewound to its start, which njs leaves unset in a subrequest's body. */
+    for (ngx_chain_t *cl = request->next; cl; cl = cl->next) {
+        cl->buf->start = cl->buf->pos;
+    }
+}
+
+ngx_int_t ngx_retry_save_origin(ngx_retry_ctx_t *ctx) {
+    ngx_http_request_t *r = ctx->request;
+
+    /* The parsers of X-Accel headers change these at once, even in a reply that is then dropped. */
+    ctx->origin.buffering = ctx->upstream->buffering;
+    ctx->origin.limit_rate = r->limit_rate;
+    ctx->origin.limit_rate_set = r->limit_rate_set;
+    ctx->origin.override_charset = r->headers_out.override_charset;
+
+    /* Subrequests share their variables with the main request, and may set them during a wait. */
+    if ((r == r->main && r->posted_requests == NULL) || !needs_rebuilding(ctx)) {
+        return NGX_OK;
+    }
+    ctx->origin.variables = ngx_retry_copy_variables(r);
+    return ctx->origin.variables ? NGX_OK : NGX_ERROR;
+}
+
+void ngx_retry_restore_variables(ngx_retry_ctx_t *ctx) {
+    ngx_http_variable_value_t *saved = ctx->origin.variables;
+
+    for (size_t i = 0; saved && i < ngx_retry_count_variables(ctx->request); i++) {
+        if (saved[i].valid) {
+            ctx->request->variables[i] = saved[i];
+        }
+    }
+}
+
+/* Variables such as $msec still hold what the first attempt sent, and are pinned to that. */
+static ngx_int_t rebuild(ngx_retry_ctx_t *ctx) {
+    ngx_http_request_t *r = ctx->request;
+    ngx_http_variable_value_t *v = r->variables;
+    size_t count = ngx_retry_count_variables(r);
+
+    bool *pinned = ngx_pnalloc(r->pool, count * sizeof(bool));
+    if (pinned == NULL) {
+        return NGX_ERROR;
+    }
+
+    for (size_t i = 0; i < count; i++) {
+        pinned[i] = v[i].valid && v[i].no_cacheable && !ngx_retry_is_per_attempt(r, i);
+        v[i].no_cacheable &= !pinned[i];
+    }
+
+    ngx_int_t rc = ctx->wrapped.create_request(r);
+
+    for (size_t i = 0; i < count; i++) {
+        v[i].no_cacheable |= pinned[i];
+    }
+    return rc;
+}
+
+ngx_int_t ngx_retry_repeat_request(ngx_retry_ctx_t *ctx) {
+    if (needs_rebuilding(ctx)) {
+        return rebuild(ctx);
+    }
+    ctx->upstream->request_bufs = ctx->origin.request_bufs;
+    return NGX_OK;
+}

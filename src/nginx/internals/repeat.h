@@ -1,0 +1,16 @@
+/* Makes each attempt send the same bytes as the first. */
+
+#ifndef NGX_RETRY_INTERNALS_REPEAT_H
+#define NGX_RETRY_INTERNALS_REPEAT_H
+
+#include "../state.h"
+
+/* After each create_request(). */
+void ngx_retry_keep_request(ngx_retry_ctx_t *ctx);
+/* After the first. */
+ngx_int_t ngx_retry_save_origin(ngx_retry_ctx_t *ctx);
+void ngx_retry_restore_variables(ngx_retry_ctx_t *ctx);
+/* In place of the protocol's create_request(), after the first attempt. */
+ngx_int_t ngx_retry_repeat_request(ngx_retry_ctx_t *ctx);
+
+#endif

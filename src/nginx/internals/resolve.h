@@ -1,0 +1,23 @@
+/* Does for a *_pass with variables what nginx would, so that it too goes through the gate. */
+
+#ifndef NGX_RETRY_INTERNALS_RESOLVE_H
+#define NGX_RETRY_INTERNALS_RESOLVE_H
+
+#include "../state.h"
+
+/*
+ * Sets ctx->group or ctx->host. NGX_DECLINED leaves the host to nginx: in a dry run, if the
+ * configuration is at fault, or if another module has added its group at run time.
+ */
+ngx_int_t ngx_retry_find_target(ngx_retry_ctx_t *ctx, ngx_http_upstream_resolved_t *host);
+
+/*
+ * Finds the addresses of ctx->host. For a name, handler is called and must take the answer: at
+ * once, or later if this returns NGX_AGAIN.
+ */
+ngx_int_t ngx_retry_look_up(ngx_retry_ctx_t *ctx, bool afresh, ngx_resolver_handler_pt handler);
+/* A failure leaves the attempt without a server. */
+void ngx_retry_take_answer(ngx_retry_ctx_t *ctx);
+void ngx_retry_cancel_lookup(ngx_retry_ctx_t *ctx);
+
+#endif

@@ -1,0 +1,15 @@
+/* Takes an upstream back to where it was before its first attempt. */
+
+#ifndef NGX_RETRY_INTERNALS_REWIND_H
+#define NGX_RETRY_INTERNALS_REWIND_H
+
+#include "../state.h"
+
+/* After an attempt. Its reply's headers stay until the next, for the 503 and the access log. */
+void ngx_retry_discard_reply(ngx_retry_ctx_t *ctx);
+/* Before each connection but the first, whether the module or nginx's failover makes it. */
+void ngx_retry_forget_connection(ngx_retry_ctx_t *ctx);
+/* Before the upstream is started again. */
+ngx_int_t ngx_retry_rewind(ngx_retry_ctx_t *ctx);
+
+#endif

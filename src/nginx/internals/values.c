@@ -1,0 +1,58 @@
+#include "values.h"
+
+ngx_retry_captures_t ngx_retry_protect_captures(ngx_http_request_t *r) {
+#if (NGX_PCRE)
+    ngx_retry_captures_t saved = {r->captures, r->captures_data, r->ncaptures, r->realloc_captures};
+    r->realloc_captures = 1;
+    return saved;
+#else
+    return (ngx_retry_captures_t){0};
+#endif
+}
+
+void ngx_retry_restore_captures(ngx_http_request_t *r, ngx_retry_captures_t saved) {
+#if (NGX_PCRE)
+    r->ncaptures = saved.count;
+    r->captures = saved.offsets;
+    r->captures_data = saved.data;
+    r->realloc_captures = saved.shared;
+#endif
+}
+
+size_t ngx_retry_count_variables(ngx_http_request_t *r) {
+    ngx_http_core_main_conf_t *cmcf = ngx_http_get_module_main_conf(r, ngx_http_core_module);
+    return cmcf->variables.nelts;
+}
+
+ngx_http_variable_value_t *ngx_retry_copy_variables(ngx_http_request_t *r) {
+    size_t size = ngx_retry_count_variables(r) * sizeof(ngx_http_variable_value_t);
+    void *copy = ngx_palloc(r->pool, size);
+
+    if (copy) {
+        ngx_memcpy(copy, r->variables, size);
+    }
+    return copy;
+}
+
+ngx_int_t ngx_retry_test_predicates(ngx_http_request_t *r, ngx_array_t *predicates) {
+    ngx_retry_main_conf_t *rmcf = ngx_http_get_module_main_conf(r, ngx_http_retry_module);
+    ngx_http_variable_value_t *before = NULL;
+
+    if (rmcf->request_body_index != NGX_ERROR && r->request_body == NULL &&
+        (r->headers_in.content_length_n > 0 || r->headers_in.chunked)) {
+        before = ngx_retry_copy_variables(r);
+        if (before == NULL) {
+            return NGX_ERROR;
+        }
+    }
+
+    ngx_retry_captures_t captures = ngx_retry_protect_captures(r);
+    ngx_int_t rc = ngx_http_test_predicates(r, predicates);
+    ngx_retry_restore_captures(r, captures);
+
+    /* Read too early, $request_body and maps over it would stay wrong, in a cache key too. */
+    if (before && r->variables[rmcf->request_body_index].not_found) {
+        ngx_memcpy(r->variables, before, ngx_retry_count_variables(r) * sizeof(*before));
+    }
+    return rc;
+}

@@ -1,0 +1,631 @@
+/*
+ * One request, from its first attempt to its outcome. Each event goes to the core, and the verdict
+ * is carried out here. No other file changes the phase.
+ *
+ *   ATTEMPT ──▶ REPLY ──▶ DONE
+ *    ▲  │ └──▶ DRAIN       ▲
+ *    │  ▼        │         │
+ *    │ LEAVE ◀───┘─────────┤
+ *    │  ▼                  │
+ *   WAIT or LOOKUP ────────┘
+ */
+
+#include "lifecycle.h"
+
+#include "choice.h"
+#include "facts.h"
+#include "internals/balancer.h"
+#include "internals/cache.h"
+#include "internals/divert.h"
+#include "internals/drain.h"
+#include "internals/expire.h"
+#include "internals/pooled.h"
+#include "internals/repeat.h"
+#include "internals/resolve.h"
+#include "internals/rewind.h"
+#include "internals/values.h"
+#include "report/log.h"
+#include "report/response.h"
+#include "worker.h"
+
+static void on_timer(ngx_event_t *timer);
+static void on_cleanup(void *data);
+static void on_lookup(ngx_resolver_ctx_t *answer);
+static void on_client_event(ngx_http_request_t *r);
+
+static void enter(ngx_retry_ctx_t *ctx, ngx_retry_phase_t phase) {
+    ctx->phase = phase;
+    ngx_retry_debug(
+        ctx, "phase: %s",
+        ((const char *[]){"attempt", "drain", "leave", "wait", "look-up", "reply", "done"})[phase]);
+}
+
+/* This runs before the access log is written. A cleanup of the pool would be too late. */
+static void add_cleanup(ngx_retry_ctx_t *ctx) {
+    ngx_http_request_t *main = ctx->request->main;
+
+    if (ctx->cleanup.data == NULL) {
+        ctx->cleanup = (ngx_http_cleanup_t){on_cleanup, ctx, main->cleanup};
+        main->cleanup = &ctx->cleanup;
+    }
+}
+
+/* The request's one timer limits an attempt or a drain, or ends a wait. Negative stops it. */
+static void set_timer(ngx_retry_ctx_t *ctx, retry_msec_t delay) {
+    /* ngx_add_timer() would ignore a change of less than 300 ms. */
+    if (ctx->timer.timer_set) {
+        ngx_del_timer(&ctx->timer);
+    }
+
+    if (delay >= 0) {
+        add_cleanup(ctx);
+        ctx->timer.handler = on_timer;
+        ctx->timer.data = ctx->request->connection;
+        ctx->timer.log = ctx->request->connection->log;
+        ngx_add_timer(&ctx->timer, (ngx_msec_t)delay);
+    }
+}
+
+static void move_clock(ngx_retry_ctx_t *ctx, retry_clock_t change) {
+    set_timer(ctx, retry_exchange_clock(&ctx->exchange, change, ngx_retry_now()));
+}
+
+/* Verdicts */
+
+/* From here on the request is nginx's alone. */
+static void let_go(ngx_retry_ctx_t *ctx, ngx_retry_phase_t phase) {
+    enter(ctx, phase);
+    set_timer(ctx, -1);
+    ngx_retry_stop_watching_connection(ctx);
+}
+
+/* Nothing may be sent again. nginx would fail over if a write failed even after the header. */
+static void pass(ngx_retry_ctx_t *ctx) {
+    if (!ctx->conf->switches.dry_run) {
+        ngx_retry_stop_failover(ctx->upstream);
+    }
+    let_go(ctx, ctx->connection.replied ? NGX_RETRY_REPLY : NGX_RETRY_DONE);
+}
+
+/* Makes nginx close the attempt. follow_up() then carries out the verdict. */
+static void leave(ngx_retry_ctx_t *ctx, const retry_verdict_t *verdict) {
+    ctx->leave = (ngx_retry_leave_t){.resume_at = ngx_current_msec + (ngx_msec_t)verdict->delay,
+                                     .action = verdict->action,
+                                     .status = verdict->status,
+                                     .unlisted = verdict->unlisted};
+    add_cleanup(ctx);
+    enter(ctx, NGX_RETRY_LEAVE);
+}
+
+static void carry_out(ngx_retry_ctx_t *ctx, const retry_verdict_t *verdict) {
+    ngx_retry_debug(ctx, "verdict: %s, delay: %L",
+                    ((const char *[]){"proceed", "failover", "wait", "hold", "pass", "stand aside",
+                                      "serve stale", "fail", "describe"})[verdict->action],
+                    verdict->delay);
+    ngx_retry_log(ctx, verdict);
+
+    if (verdict->mark_exhausted) {
+        ngx_retry_mark_exhausted(ctx);
+    }
+    if (verdict->yields) {
+        ctx->request->keepalive = 0;
+    }
+
+    switch (verdict->action) {
+        case RETRY_PROCEED:
+        case RETRY_FAILOVER:
+            break;
+
+        case RETRY_PASS:
+            pass(ctx);
+            break;
+
+        case RETRY_SERVE_STALE:
+            ngx_retry_allow_stale(ctx->request);
+            ctx->attempt.has_no_server = true;
+            pass(ctx);
+            break;
+
+        case RETRY_STAND_ASIDE:
+            let_go(ctx, NGX_RETRY_DONE);
+            break;
+
+        case RETRY_WAIT:
+        case RETRY_HOLD:
+        case RETRY_FAIL:
+        case RETRY_DESCRIBE:
+            leave(ctx, verdict);
+            break;
+    }
+}
+
+static retry_verdict_t judge(ngx_retry_ctx_t *ctx, retry_ending_t ending) {
+    retry_facts_t facts = ngx_retry_gather(ctx, ending);
+
+    ngx_retry_debug(ctx, "ending: %d, status: %ud, reach: %d", ending.kind, ending.status,
+                    facts.reach);
+
+    retry_verdict_t verdict = retry_exchange_judge(&ctx->exchange, &facts, ngx_retry_now());
+    ctx->connection.blamed = verdict.blames;
+    return verdict;
+}
+
+/* nginx has ended the request, or given it to someone else. */
+static NGX_RETRY_RARE void abandon(ngx_retry_ctx_t *ctx) {
+    if (!ngx_retry_is_active(ctx)) {
+        return;
+    }
+    ngx_retry_cancel_lookup(ctx);
+    ngx_retry_forget_diversion(ctx);
+
+    retry_verdict_t verdict = retry_exchange_abandon(
+        &ctx->exchange, ngx_retry_has_client_left(ctx->request->connection), ngx_retry_now());
+    ngx_retry_log(ctx, &verdict);
+    let_go(ctx, NGX_RETRY_DONE);
+}
+
+/* An attempt */
+
+/* Tells the core where the request goes. Returns false if that is left to nginx. */
+static bool route(ngx_retry_ctx_t *ctx) {
+    ngx_retry_gate_t *gate = (ngx_retry_gate_t *)ctx->upstream->conf->upstream;
+    ngx_http_upstream_resolved_t *host = ctx->upstream->resolved;
+
+    if (host == NULL) {
+        ctx->group = gate->group;
+    } else if (ngx_retry_find_target(ctx, host) != NGX_OK) {
+        return false;
+    }
+
+    if (ctx->host) {
+        retry_exchange_host(&ctx->exchange, ngx_retry_text(host->host), host->port,
+                            ngx_retry_now());
+    } else if (ctx->group) {
+        retry_exchange_route(&ctx->exchange, host ? ctx->group->route : gate->route);
+    }
+    return true;
+}
+
+ngx_int_t ngx_retry_on_request(ngx_retry_ctx_t *ctx) {
+    if (!ctx->attempt.is_repeat) {
+        bool idempotent = ngx_retry_test(ctx->request, ctx->conf->idempotent) == NGX_DECLINED;
+
+        retry_exchange_start(&ctx->exchange, idempotent, ngx_retry_now());
+        if (ngx_retry_save_origin(ctx) != NGX_OK) {
+            return NGX_ERROR;
+        }
+        if (!route(ctx)) {
+            /* A dry run can still watch the reply. Anything else needs the peer hooks. */
+            if (!ctx->conf->switches.dry_run) {
+                abandon(ctx);
+            }
+            return NGX_OK;
+        }
+    }
+
+    /* Without a host of its own, nginx goes to the gate. */
+    ctx->upstream->resolved = NULL;
+    return NGX_OK;
+}
+
+static NGX_RETRY_RARE void admit(ngx_retry_ctx_t *ctx) {
+    retry_facts_t facts = ngx_retry_gather_for_outage(ctx);
+    retry_verdict_t verdict = retry_exchange_admit(&ctx->exchange, &facts, ngx_retry_now());
+
+    carry_out(ctx, &verdict);
+}
+
+ngx_int_t ngx_retry_on_attempt(ngx_retry_ctx_t *ctx) {
+    ngx_retry_enter_gate(ctx);
+
+    if (ctx->attempt.has_begun) {
+        /* It is back from a look-up. */
+        return ngx_retry_continue_balancer(ctx, false);
+    }
+
+    if (!retry_exchange_is_clear(&ctx->exchange)) {
+        admit(ctx);
+        if (ctx->phase != NGX_RETRY_ATTEMPT) {
+            return ctx->phase == NGX_RETRY_LEAVE ? NGX_ERROR : NGX_OK;
+        }
+    }
+
+    retry_plan_t plan = retry_exchange_begin(&ctx->exchange, ngx_retry_now());
+
+    ctx->attempt.has_begun = true;
+    ctx->attempt.reports_connection = plan.reports_connection;
+    set_timer(ctx, plan.time_limit);
+
+    if (plan.restores_servers && ctx->group) {
+        ngx_retry_restore_servers(ctx->group);
+    }
+    if (ctx->host) {
+        ngx_int_t rc = ngx_retry_look_up(ctx, plan.looks_up_afresh, on_lookup);
+
+        if (rc == NGX_AGAIN) {
+            leave(ctx, &(retry_verdict_t){RETRY_PROCEED});
+        }
+        if (rc != NGX_OK) {
+            return NGX_ERROR;
+        }
+    }
+    return ngx_retry_continue_balancer(ctx, plan.starts_over);
+}
+
+static NGX_RETRY_RARE void go_without_server(ngx_retry_ctx_t *ctx) {
+    retry_verdict_t verdict = judge(ctx, ngx_retry_failure_ending(ctx));
+
+    ctx->tries = 0;
+    carry_out(ctx, &verdict);
+    if (ctx->phase == NGX_RETRY_LEAVE) {
+        ngx_retry_block_next(ctx);
+    }
+}
+
+ngx_int_t ngx_retry_on_connect(ngx_retry_ctx_t *ctx) {
+    if (ctx->attempt.has_connection) {
+        ngx_retry_forget_connection(ctx);
+        move_clock(ctx, RETRY_CLOCK_RESTART);
+    }
+    ctx->attempt.has_connection = true;
+
+    ngx_int_t rc =
+        ctx->attempt.has_no_server ? ngx_retry_offer_nothing(ctx) : ngx_retry_choose_server(ctx);
+
+    if ((rc == NGX_BUSY || ctx->attempt.has_no_server) && ctx->phase == NGX_RETRY_ATTEMPT) {
+        go_without_server(ctx);
+    }
+    return rc;
+}
+
+void ngx_retry_on_write(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
+    if (ctx->attempt.reports_connection && !ctx->upstream->peer.cached) {
+        ctx->attempt.reports_connection = false;
+        ngx_retry_debug(ctx, "connected");
+        retry_exchange_connected(&ctx->exchange, ngx_retry_now());
+    }
+    if (ctx->request->request_body_no_buffering) {
+        bool awaits_client = rc == NGX_OK && ctx->request->reading_body;
+        move_clock(ctx, awaits_client ? RETRY_CLOCK_PAUSE : RETRY_CLOCK_RUN);
+    }
+}
+
+/* Its ending */
+
+static NGX_RETRY_RARE ngx_int_t on_cached_header(ngx_retry_ctx_t *ctx) {
+    /* No balancer is asked for a cache hit, so its upstream is found here. */
+    if (!ctx->attempt.is_repeat) {
+        route(ctx);
+    }
+    retry_exchange_hit_cache(&ctx->exchange, ngx_retry_now());
+    let_go(ctx, NGX_RETRY_DONE);
+    return NGX_OK;
+}
+
+/* In a dry run nginx alone connects to a run-time host, and only the last failure is seen. */
+static NGX_RETRY_RARE void judge_unwatched(ngx_retry_ctx_t *ctx, ngx_uint_t status) {
+    retry_ending_kind_t kind = status == NGX_HTTP_GATEWAY_TIME_OUT ? RETRY_TIMEOUT : RETRY_ERROR;
+
+    ctx->upstream->peer.tries = 0;
+
+    retry_verdict_t verdict = judge(ctx, (retry_ending_t){kind, status});
+    carry_out(ctx, &verdict);
+}
+
+static NGX_RETRY_RARE ngx_int_t on_failed_reply(ngx_retry_ctx_t *ctx) {
+    ngx_http_upstream_t *u = ctx->upstream;
+    retry_verdict_t verdict = judge(ctx, ngx_retry_reply_ending(u));
+
+    carry_out(ctx, &verdict);
+    if (ctx->phase != NGX_RETRY_LEAVE) {
+        return NGX_OK;
+    }
+
+    u->state->header_time = ngx_current_msec - u->start_time;
+    if (ngx_retry_start_drain(ctx, ngx_retry_protocol(ctx)) != NGX_AGAIN) {
+        return NGX_ERROR;
+    }
+    enter(ctx, NGX_RETRY_DRAIN);
+    set_timer(ctx, verdict.drain);
+    return NGX_AGAIN;
+}
+
+ngx_int_t ngx_retry_on_header(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
+    ngx_http_upstream_t *u = ctx->upstream;
+
+    ctx->attempt.touched_protocol = true;
+
+    if (rc != NGX_OK) {
+        ctx->connection.invalid_header =
+            u->cleanup && (rc == NGX_HTTP_UPSTREAM_INVALID_HEADER ||
+                           (rc == NGX_AGAIN && u->buffer.last == u->buffer.end));
+        return rc;
+    }
+    if (u->cleanup == NULL) {
+        return on_cached_header(ctx);
+    }
+    if (ngx_retry_is_serving_stale(u)) {
+        judge_unwatched(ctx, u->state->status);
+        return NGX_OK;
+    }
+
+    ctx->connection.replied = true;
+
+    bool trailers_only = u->conf->preserve_output && u->headers_in.content_length_n == 0;
+    if (!retry_exchange_accept(&ctx->exchange, u->headers_in.status_n, trailers_only,
+                               ngx_retry_now())) {
+        return on_failed_reply(ctx);
+    }
+    pass(ctx);
+    return NGX_OK;
+}
+
+ngx_int_t ngx_retry_on_drain(ngx_retry_ctx_t *ctx) {
+    ngx_int_t rc = ngx_retry_drain(ctx->upstream);
+
+    if (rc != NGX_AGAIN) {
+        enter(ctx, NGX_RETRY_LEAVE);
+    }
+    return rc;
+}
+
+static void release(ngx_retry_ctx_t *ctx) {
+    ngx_peer_connection_t *pc = &ctx->upstream->peer;
+
+    ctx->wrapped.free_peer(pc, pc->data, ctx->connection.blamed ? NGX_PEER_FAILED : NGX_PEER_NEXT);
+    ctx->tries = pc->tries;
+}
+
+void ngx_retry_on_release(ngx_retry_ctx_t *ctx, ngx_uint_t state) {
+    ngx_peer_connection_t *pc = &ctx->upstream->peer;
+
+    ngx_retry_stop_watching_connection(ctx);
+
+    if (ctx->phase == NGX_RETRY_DRAIN) {
+        /* The connection broke. */
+        release(ctx);
+        enter(ctx, NGX_RETRY_LEAVE);
+        ngx_retry_block_next(ctx);
+
+    } else if (ctx->phase != NGX_RETRY_ATTEMPT) {
+        release(ctx);
+
+    } else if (ctx->connection.replied) {
+        /* A failover that was allowed when the header came. */
+        ctx->wrapped.free_peer(pc, pc->data, state);
+
+    } else {
+        retry_verdict_t verdict = judge(ctx, ngx_retry_failure_ending(ctx));
+
+        release(ctx);
+        carry_out(ctx, &verdict);
+        if (verdict.action == RETRY_FAILOVER && !pc->cached) {
+            pc->tries = ngx_max(pc->tries, 1);
+        } else if (ctx->phase == NGX_RETRY_LEAVE) {
+            ngx_retry_block_next(ctx);
+        }
+    }
+}
+
+static void finish_reply(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
+    ngx_http_upstream_t *u = ctx->upstream;
+    bool is_cut = (rc == NGX_HTTP_BAD_GATEWAY || rc == NGX_HTTP_GATEWAY_TIME_OUT) && u->header_sent;
+
+    retry_exchange_finish(&ctx->exchange, is_cut ? ngx_retry_failure_ending(ctx).kind : RETRY_REPLY,
+                          u->headers_in.content_length_n >= 0, ngx_retry_now());
+    enter(ctx, NGX_RETRY_DONE);
+}
+
+void ngx_retry_on_close(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
+    ngx_retry_note_pooled(ctx->upstream);
+
+    if (ctx->phase == NGX_RETRY_REPLY) {
+        finish_reply(ctx, rc);
+        return;
+    }
+    ngx_retry_unblock_next(ctx);
+
+    if (ctx->phase == NGX_RETRY_ATTEMPT && ctx->conf->switches.dry_run &&
+        (rc == NGX_HTTP_BAD_GATEWAY || rc == NGX_HTTP_GATEWAY_TIME_OUT)) {
+        judge_unwatched(ctx, rc);
+    }
+
+    if (ctx->phase == NGX_RETRY_LEAVE && rc >= NGX_HTTP_INTERNAL_SERVER_ERROR) {
+        ngx_retry_settle_cache(ctx, ctx->leave.action == RETRY_DESCRIBE);
+        ngx_retry_divert(ctx);
+
+    } else if (ctx->phase != NGX_RETRY_WAIT) {
+        abandon(ctx);
+    }
+}
+
+/* Waiting */
+
+static ngx_int_t start_waiting(ngx_retry_ctx_t *ctx, ngx_retry_phase_t phase) {
+    ngx_http_request_t *r = ctx->request;
+
+    enter(ctx, phase);
+    if (!ctx->keeps_file && r->request_body && r->request_body->temp_file) {
+        ctx->keeps_file = true;
+        ngx_retry_count_kept_files(1);
+    }
+
+    r->read_event_handler = on_client_event;
+    r->write_event_handler = on_client_event;
+    r->connection->log->action = "waiting to retry";
+
+    r->main->count++;
+    return NGX_DONE;
+}
+
+/* No attempt is under way. Returns what to finalize the request with. */
+static ngx_int_t follow_up(ngx_retry_ctx_t *ctx, bool has_waited) {
+    switch (ctx->leave.action) {
+        case RETRY_FAIL:
+            let_go(ctx, NGX_RETRY_DONE);
+            return ctx->leave.status;
+
+        case RETRY_DESCRIBE:
+            let_go(ctx, NGX_RETRY_DONE);
+            return ngx_retry_describe(ctx, !has_waited);
+
+        case RETRY_PROCEED:
+            return start_waiting(ctx, NGX_RETRY_LOOKUP);
+
+        case RETRY_HOLD:
+            ngx_retry_start_polling();
+            break;
+
+        default:
+            break;
+    }
+
+    set_timer(ctx, ngx_max((ngx_msec_int_t)(ctx->leave.resume_at - ngx_current_msec), 0));
+    return start_waiting(ctx, NGX_RETRY_WAIT);
+}
+
+ngx_int_t ngx_retry_on_closed(ngx_retry_ctx_t *ctx) {
+    ngx_retry_discard_reply(ctx);
+    return follow_up(ctx, false);
+}
+
+static void end_drain(ngx_retry_ctx_t *ctx) {
+    ngx_http_request_t *r = ctx->request;
+
+    /* The cleanup closes the attempt without a word, and takes one reference. */
+    enter(ctx, NGX_RETRY_WAIT);
+    ngx_retry_settle_cache(ctx, ctx->leave.action == RETRY_DESCRIBE);
+    r->main->count++;
+    (*ctx->upstream->cleanup)(r);
+
+    ngx_http_finalize_request(r, ngx_retry_on_closed(ctx));
+}
+
+static void on_client_event(ngx_http_request_t *r) {
+    ngx_retry_ctx_t *ctx = ngx_http_get_module_ctx(r, ngx_http_retry_module);
+    ngx_connection_t *c = r->connection;
+
+    if (ctx == NULL || !ngx_retry_is_active(ctx) || !ngx_retry_minds_client(ctx)) {
+        ngx_http_block_reading(r);
+        return;
+    }
+
+    /* The module lets go first, since post_action may go on with the request. */
+    if (ngx_retry_has_client_left(c)) {
+        abandon(ctx);
+        c->error = 1;
+        ngx_http_finalize_request(r, NGX_HTTP_CLIENT_CLOSED_REQUEST);
+        return;
+    }
+    ngx_http_test_reading(r);
+}
+
+/* If not, the request has been ended or given to someone else, and the module has let go of it. */
+static bool still_waits(ngx_retry_ctx_t *ctx) {
+    ngx_http_request_t *r = ctx->request;
+
+    if (r->write_event_handler != on_client_event || r->upstream != ctx->upstream) {
+        abandon(ctx);
+        return false;
+    }
+
+    /* Only the active one of a connection's requests is told when the client leaves. */
+    if (ngx_retry_has_client_left(r->connection) && ngx_retry_minds_client(ctx)) {
+        on_client_event(r);
+        return false;
+    }
+    return true;
+}
+
+/* Starts the upstream again, for the given attempt. */
+static void restart(ngx_retry_ctx_t *ctx, ngx_retry_attempt_t attempt) {
+    ngx_http_request_t *r = ctx->request;
+
+    enter(ctx, NGX_RETRY_ATTEMPT);
+    if (ngx_retry_rewind(ctx) != NGX_OK) {
+        abandon(ctx);
+        ngx_http_finalize_request(r, NGX_HTTP_INTERNAL_SERVER_ERROR);
+        return;
+    }
+    ctx->attempt = attempt;
+    ctx->attempt.is_repeat = true;
+
+    r->read_event_handler = ngx_http_block_reading;
+    r->write_event_handler = ngx_http_request_empty_handler;
+
+    /* A reference of our own, as the content phase has, in case the request ends at once. */
+    r->main->count++;
+    ngx_http_upstream_init(r);
+    if (ctx->phase == NGX_RETRY_ATTEMPT) {
+        ngx_retry_limit_cache_lock(ctx);
+    }
+    ngx_http_finalize_request(r, NGX_DONE);
+}
+
+static void end_wait(ngx_retry_ctx_t *ctx) {
+    retry_facts_t facts = ngx_retry_gather_for_outage(ctx);
+    retry_verdict_t verdict = retry_exchange_resume(&ctx->exchange, &facts, ngx_retry_now());
+
+    carry_out(ctx, &verdict);
+    if (ctx->phase == NGX_RETRY_LEAVE) {
+        ngx_http_finalize_request(ctx->request, follow_up(ctx, true));
+        return;
+    }
+    ngx_retry_forget_connection(ctx);
+    restart(ctx, (ngx_retry_attempt_t){0});
+}
+
+static void on_lookup(ngx_resolver_ctx_t *answer) {
+    ngx_retry_ctx_t *ctx = answer->data;
+    ngx_connection_t *c = ctx->request->connection;
+
+    ngx_http_set_log_request(c->log, ctx->request);
+    ngx_retry_take_answer(ctx);
+
+    /* An answer from the resolver's cache comes at once, and the attempt just goes on. */
+    if (ctx->phase == NGX_RETRY_LOOKUP) {
+        if (still_waits(ctx)) {
+            restart(ctx, ctx->attempt);
+        }
+        ngx_http_run_posted_requests(c);
+    }
+}
+
+void ngx_retry_on_wake(retry_exchange_t *exchange) {
+    set_timer((ngx_retry_ctx_t *)exchange, 0);
+}
+
+static void on_timer(ngx_event_t *timer) {
+    ngx_retry_ctx_t *ctx = ngx_retry_owner(timer, ngx_retry_ctx_t, timer);
+    ngx_connection_t *c = timer->data;
+
+    ngx_http_set_log_request(c->log, ctx->request);
+    ngx_retry_debug(ctx, "timer");
+
+    /* The handlers that these two call run posted requests. */
+    if (ctx->phase == NGX_RETRY_ATTEMPT) {
+        ngx_retry_expire_connection(ctx);
+        return;
+    }
+    if (ctx->phase == NGX_RETRY_LOOKUP) {
+        ngx_retry_expire_lookup(ctx);
+        return;
+    }
+
+    if (ctx->phase == NGX_RETRY_DRAIN) {
+        end_drain(ctx);
+    } else if (still_waits(ctx)) {
+        end_wait(ctx);
+    }
+    ngx_http_run_posted_requests(c);
+}
+
+static void on_cleanup(void *data) {
+    ngx_retry_ctx_t *ctx = data;
+
+    /* A cached error status has no header to process. */
+    if (ctx->phase == NGX_RETRY_ATTEMPT && ngx_retry_has_hit_cache(ctx->upstream)) {
+        retry_exchange_hit_cache(&ctx->exchange, ngx_retry_now());
+    }
+    abandon(ctx);
+}

@@ -1,0 +1,12 @@
+/* What the client is told when the module gives up. */
+
+#ifndef NGX_RETRY_REPORT_RESPONSE_H
+#define NGX_RETRY_REPORT_RESPONSE_H
+
+#include "../state.h"
+
+void ngx_retry_mark_exhausted(ngx_retry_ctx_t *ctx);
+/* Returns what to finalize the request with. Hints that have been waited out are left off. */
+ngx_int_t ngx_retry_describe(ngx_retry_ctx_t *ctx, bool with_hints);
+
+#endif
