@@ -1,6 +1,11 @@
 """Loopback ports that nothing else can take."""
 
+import ctypes
 import socket
+import struct
+
+SO_ATTACH_FILTER, SO_DETACH_FILTER = 26, 27
+BPF_RETURN = 6
 
 
 class Port:
@@ -32,3 +37,13 @@ class Port:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def drop_packets(sock: socket.socket, drop: bool = True) -> None:
+    """Makes the kernel discard what comes to this one socket, or stop doing so."""
+    if not drop:
+        sock.setsockopt(socket.SOL_SOCKET, SO_DETACH_FILTER, 0)
+        return
+    keep_nothing = ctypes.create_string_buffer(struct.pack("HBBI", BPF_RETURN, 0, 0, 0))
+    program = struct.pack("HP", 1, ctypes.addressof(keep_nothing))
+    sock.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, program)

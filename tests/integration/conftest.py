@@ -50,7 +50,7 @@ def nginx(make_nginx):
 
 @pytest.fixture
 def down(nginx, upstream):
-    """Starts nginx with holding.hold() settings, and returns its upstream after trip()."""
+    """Starts nginx with holding.hold(ON) settings, and returns its upstream after trip()."""
     def start(settings, **options):
         api = upstream()
         nginx.start(f"proxy_pass http://{api}; {settings}", **options)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.binary import BUILD, LOAD_MODULE, NGINX
-from support.config import PATIENT, QUICK
+from support.config import PATIENT, QUICK, UNHELD
 from support.steps import CLOSE, MAINTENANCE, Reply
 from support.upstream import group
 
@@ -85,7 +85,7 @@ def test_a_last_failure_takes_the_place_of_an_expired_entry(nginx, upstream, sta
 
 
 def test_an_error_page_is_read_after_the_last_retry(nginx, port, start):
-    start(port(), f"{QUICK} proxy_cache pages; error_page 502 /offline.html;")
+    start(port(), f"{UNHELD} proxy_cache pages; error_page 502 /offline.html;")
     response = nginx.get()
     assert (response.status, response.body == LARGE) == (502, True)
 

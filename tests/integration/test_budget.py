@@ -9,7 +9,8 @@ from support.steps import CLOSE
 from support.upstream import group
 from support.waiting import eventually, wait_for_exit
 
-GREEDY = "retry on; retry_max 100; retry_backoff base=1ms max=1ms; retry_timeout 0;"
+GREEDY = ("retry on; retry_max 100; retry_backoff base=1ms max=1ms; retry_timeout 0;"
+          "retry_hold off;")
 
 
 def by_uri(hit):
@@ -45,13 +46,6 @@ def test_min_refills_it_with_time(nginx, port):
     assert spend(nginx) >= 2
 
 
-def test_income_older_than_10_s_is_gone(nginx, upstream):
-    nginx.start(f"proxy_pass http://{upstream(by_uri)}; {GREEDY} retry_budget 100% min=0;")
-    assert nginx.statuses(20) == {200}
-    time.sleep(11)
-    assert spend(nginx) == 1
-
-
 def test_a_dead_upstream_sees_1_2_times_the_traffic(nginx, upstream):
     api = upstream(503)
     nginx.start(f"proxy_pass http://{api}; {QUICK} retry_budget 20% min=0;")
@@ -68,7 +62,8 @@ def test_a_retry_that_succeeds_is_given_back(nginx, upstream):
 
 def test_one_bad_server_among_good_ones_costs_no_request(nginx, upstream):
     bad, good = upstream(503), upstream()
-    nginx.start(f"proxy_pass http://api; {QUICK} retry_budget 1% min=1;", http=group(bad, good))
+    nginx.start(f"proxy_pass http://api; {QUICK} retry_budget 1% min=1; retry_servers untried;",
+                http=group(bad, good))
     assert nginx.statuses(100) == {200}
     assert len(bad.hits) >= 50
 

@@ -48,11 +48,13 @@ def test_a_failed_attempt_does_not_set_the_lifetime(nginx, upstream):
 
 
 @pytest.mark.parametrize("failure", [502, CLOSE])
-def test_the_descriptive_503_is_not_cached(nginx, upstream, start, failure):
+def test_the_failure_is_cached_and_the_descriptive_503_is_not(nginx, upstream, start, failure):
     api = upstream(*[failure] * 4, 200)
     start(api, f"{QUICK} retry_exhausted describe;")
     assert nginx.get().problem()["attempts"] == 4
-    assert served(nginx.get()) == ("upstream 200", "MISS")
+    response = nginx.get()
+    assert (response.status, response.headers["X-Cache"]) == (502, "HIT")
+    assert "502 Bad Gateway" in response.text and len(api.hits) == 4
 
 
 @pytest.mark.parametrize("mode", ["auto", "pass"])
@@ -88,7 +90,9 @@ def test_nginxs_own_error_is_cached_as_in_stock_nginx(
     nginx.start(f"proxy_pass http://{api}; proxy_cache pages; proxy_cache_valid 502 504 1m;"
                 f"{QUICK} retry_max 1; retry_exhausted {mode}; {setting}",
                 http=ZONE, server="location /page { return 200 page; }")
-    assert nginx.statuses(3) == {status}
+    is_described = mode == "auto" and "error_page" not in setting
+    assert nginx.get().status == (503 if is_described else status)
+    assert nginx.statuses(2) == {status}
     assert len(api.wait_for_hits(2)) == 2
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.config import PATIENT, QUICK
+from support.config import PATIENT, QUICK, UNHELD
 from support.steps import CLOSE, HANG, RESET, Raw, Reply
 from support.upstream import group
 
@@ -37,7 +37,7 @@ def test_a_refused_connection_is_an_error(nginx, upstream):
 
 def test_no_live_upstreams_is_an_error(nginx, upstream):
     api = upstream()
-    nginx.start(f"proxy_pass http://api; {QUICK}", http=group(f"{api} down", f"{api} down"))
+    nginx.start(f"proxy_pass http://api; {UNHELD}", http=group(f"{api} down", f"{api} down"))
     problem = nginx.get().problem()
     assert (problem["attempts"], problem["last_failure"]) == (4, "error")
     assert api.hits == []

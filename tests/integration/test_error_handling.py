@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.config import QUICK
+from support.config import QUICK, UNHELD
 from support.steps import CLOSE, HANG, MAINTENANCE, Raw, Reply
 from support.upstream import group
 
@@ -128,12 +128,12 @@ def test_a_fallback_answers_after_the_retries(nginx, upstream, start, failure, s
     ("= @missing", (404, "missing", ["4"])),
 ])
 def test_retry_exhausted_marks_all_but_a_fallbacks_success(nginx, port, start, page, expected):
-    start(port(), f"error_page 502 {page};")
+    start(port(), f"error_page 502 {page}; retry_hold off;")
     assert seen(nginx.get()) == expected
 
 
 def test_an_error_page_may_redirect_the_client(nginx, port, start):
-    start(port(), "error_page 502 http://status.test/;")
+    start(port(), "error_page 502 http://status.test/; retry_hold off;")
     response = nginx.get()
     assert (response.status, response.headers["Location"]) == (302, "http://status.test/")
 
@@ -159,10 +159,13 @@ def test_each_protocol_has_its_fallback(nginx, port, directives):
     assert len(nginx.retry_lines()) == 3
 
 
-def test_the_page_is_shown_when_time_ends_the_retries(nginx, port, start):
-    start(port(), "error_page 502 /offline.html; retry_max 100; retry_timeout 100ms;")
+@pytest.mark.parametrize("settings, outcome", [
+    ("retry_hold off; retry_max 100; retry_timeout 100ms;", "deadline"),
+    ("retry_timeout 500ms;", "down")])
+def test_the_page_is_shown_when_time_ends_the_retries(nginx, port, start, settings, outcome):
+    start(port(), f"error_page 502 /offline.html; {settings}")
     assert seen(nginx.get())[:2] == (502, "offline page")
-    assert nginx.outcomes() == ["deadline"]
+    assert nginx.outcomes() == [outcome]
 
 
 @pytest.mark.parametrize("failure, settings", [
@@ -179,7 +182,7 @@ def test_a_page_that_stock_nginx_would_not_show_is_not(nginx, upstream, start, f
 @pytest.mark.parametrize("recursive", ["on", "off"])
 def test_a_fallback_that_fails_has_a_page_only_with_recursive_error_pages(nginx, port, recursive):
     nginx.start(f"proxy_pass http://{port()}; error_page 502 = @spare;",
-                http=f"{QUICK} recursive_error_pages {recursive};", server=f"""
+                http=f"{UNHELD} recursive_error_pages {recursive};", server=f"""
         location @spare {{ proxy_pass http://{port()}; error_page 502 /page; }}
         location /page {{ return 200 page; }}""")
     response = nginx.get()

@@ -10,7 +10,7 @@ FAILOVER = "proxy_pass http://api; proxy_next_upstream error timeout http_503;"
 
 OBSTACLES = pytest.mark.parametrize("setting, failure, outcome", [
     (NO_BUDGET, Reply(503), "budget"),
-    ("", Reply(503, {"Retry-After": 3600}), "retry_after"),
+    ("retry_servers untried;", Reply(503, {"Retry-After": 3600}), "retry_after"),
     ("retry_timeout 20ms;", Reply(503, delay=0.05), "deadline"),
 ], ids=["budget", "hint", "deadline"])
 
@@ -65,7 +65,8 @@ def test_retry_max_still_ends_the_failover(nginx, upstream):
 
 def test_a_server_whose_hint_was_passed_over_is_not_asked_again(nginx, upstream):
     busy, other = upstream(Reply(503, {"Retry-After": 3600})), upstream(503)
-    nginx.start(f"{FAILOVER} {QUICK}", http=group(f"{busy} max_fails=0", f"{other} max_fails=0"))
+    nginx.start(f"{FAILOVER} {QUICK} retry_servers untried;",
+                http=group(f"{busy} max_fails=0", f"{other} max_fails=0"))
     assert nginx.get().status == 503
     assert (len(busy.hits), len(other.hits)) == (1, 1)
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.config import PATIENT, QUICK
+from support.config import PATIENT, QUICK, UNHELD
 from support.http2 import Http2Upstream
 from support.steps import CLOSE, HANG, MAINTENANCE, Raw, Reply
 from support.upstream import Upstream, group
@@ -177,7 +177,7 @@ def test_a_write_that_was_sent_after_a_retry_gets_its_own_outcome(nginx, upstrea
 
 
 def test_a_write_that_was_never_sent_gets_the_503(nginx, port):
-    nginx.start(f"proxy_pass http://{port()}; {QUICK}")
+    nginx.start(f"proxy_pass http://{port()}; {UNHELD}")
     assert nginx.request("POST", body=b"order").problem()["last_failure"] == "error"
 
 

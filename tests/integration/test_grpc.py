@@ -67,7 +67,7 @@ def test_only_status_14_in_a_reply_of_trailers_only_is_retried(service, connect,
 @pytest.mark.parametrize("closed, mode", [(False, "describe"), (True, "describe"), (True, "auto")])
 def test_giving_up_is_status_14_with_the_message(service, connect, closed, mode):
     api = service(UNAVAILABLE, closed=closed)
-    call = connect(api, f"{UNARY} retry_exhausted {mode};").say(b"hello")
+    call = connect(api, f"{UNARY} retry_exhausted {mode}; retry_hold off;").say(b"hello")
     assert call.code() == UNAVAILABLE
     assert call.details().startswith("The upstream service failed 4 attempts in ")
 

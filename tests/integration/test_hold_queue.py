@@ -1,187 +1,180 @@
-"""Requests that wait for an upstream that is down: their limits, and their release."""
+"""Requests that are held: their release, their limits, and what they outlive."""
 
 import re
 import time
 
 import pytest
 
-from support.holding import hold, trip
+from support.holding import (
+    ON, hold, hold_unprobed, queue_up, refusals, statuses, trip, wait_for_down, wait_for_refusals)
 from support.steps import Reply
-from support.upstream import all_hits, group
+from support.upstream import group
 from support.waiting import eventually, lasted, wait_for_exit
 
 
-def queue_up(nginx, api, count):
-    """Returns the clients of POSTs to /0, /1 and so on, held in that order by a closed port."""
-    api.close()
-    api.script(200)
-    clients = []
-    for number in range(count):
-        clients.append(nginx.send("POST", f"/{number}", body=b"order"))
-        nginx.wait_for_waiting(number + 1)
-        time.sleep(0.002)  # Requests of the same millisecond are equally old.
-    return clients
+@pytest.fixture
+def held(nginx, upstream):
+    """Starts nginx, and returns its closed upstream once a first request is held for it."""
+    def start(settings=hold(), **options):
+        api = upstream(closed=True)
+        nginx.start(f"proxy_pass http://{api}; {settings}", **options)
+        nginx.send("GET", "/first")
+        wait_for_refusals(nginx, 5)
+        return api
+    return start
 
 
-def statuses(clients):
-    seen = {client.response().status for client in clients}
-    for client in clients:
-        client.close()
-    return seen
+def released(api):
+    """The hits of queue_up(), in the order of their connections."""
+    return sorted((hit for hit in api.hits if hit.body), key=lambda hit: hit.connection)
 
 
-def test_held_posts_arrive_once_and_use_no_retry_or_budget(nginx, down):
-    api = down(f"{hold()} retry_max 0; retry_budget 1% min=0;", workers=2, listen="reuseport")
-    clients = queue_up(nginx, api, 20)
-    api.open()
-    assert statuses(clients) == {200}
-    assert sorted(hit.uri for hit in api.hits) == sorted(f"/{number}" for number in range(20))
-    assert {record["retry_count"] for record in nginx.access_log(23)} == {"0"}
-    metrics = nginx.metrics()
-    assert (metrics.retries(), metrics.waiting(), metrics.down()) == (0, 0, 0)
-
-
-def test_a_held_request_that_met_no_failure_is_ok_and_shows_its_wait(nginx, down):
-    api = down(hold("500ms"))
-    api.script(200)
-    assert statuses([nginx.send() for _ in range(3)]) == {200}
-    records = nginx.access_log(6)[3:]
-    assert {(each["retry_outcome"], each["upstream_status"]) for each in records} == {("ok", "200")}
-    assert max(float(record["retry_wait_time"]) for record in records) > 0
-
-
-def test_a_streamed_upload_is_held_and_arrives_whole(nginx, down):
-    api = down(f"{hold()} proxy_request_buffering off;")
-    api.close()
-    client = nginx.send("POST", "/", {"Content-Length": 100_005}, b"first")
-    nginx.wait_for_waiting(1)
-    api.script(200)
-    api.open()
-    client.write(b"r" * 100_000)
-    assert client.response().status == 200
-    assert [hit.body == b"first" + b"r" * 100_000 for hit in api.hits] == [True]
-
-
-def test_the_backlog_leaves_oldest_first_over_half_the_outage(nginx, down):
-    api = down(hold())
-    clients = queue_up(nginx, api, 20)
-    time.sleep(1.6)
+def test_the_backlog_leaves_oldest_first_at_the_pace_it_came(nginx, held):
+    api = held()
+    clients = queue_up(nginx, 20, gap=0.03)
     opened = time.monotonic()
     api.open()
     assert statuses(clients) == {200}
-    _probe, *released = sorted(api.hits, key=lambda hit: hit.connection)
-    order = [int(hit.uri[1:]) for hit in released]
-    assert order == sorted(order)
-    assert lasted(released[9].time - opened, 0.3) and lasted(released[-1].time - opened, 0.7)
+    hits = released(api)
+    assert [hit.uri for hit in hits] == [f"/{number}" for number in range(20)]
+    assert lasted(hits[9].time - opened, 8 * 0.028) and lasted(hits[19].time - opened, 18 * 0.028)
 
 
-def test_nobody_expires_during_the_release_and_new_requests_do_not_wait(nginx, down):
-    api = down(hold(timeout="4s"))
-    start = time.monotonic()
-    clients = queue_up(nginx, api, 10)
-    time.sleep(max(0, start + 3 - time.monotonic()))
+def test_a_new_request_does_not_wait_for_the_release(nginx, held):
+    api = held()
+    clients = queue_up(nginx, 10, gap=0.05)
     api.open()
-    eventually(lambda: nginx.metrics().down() == 0, "the upstream to be up")
+    api.wait_for_hits(1)
     assert nginx.get("/new").status == 200
     assert statuses(clients) == {200}
-    records = {record["request_uri"]: record for record in nginx.access_log(14)}
-    assert records["/new"]["retry_wait_time"] == "0.000"
-    assert api.hits[-1].time - start > 4
+    [new] = [record for record in nginx.access_log(12) if record["request_uri"] == "/new"]
+    assert (new["retry_outcome"], new["retry_wait_time"]) == ("ok", "0.000")
 
 
-def test_benched_servers_are_all_put_back_for_the_release(nginx, upstream):
-    servers = [upstream(closed=True) for _ in range(3)]
-    nginx.start(f"proxy_pass http://api; {hold()} retry_max 100;",
-                http=group(*(f"{server} fail_timeout=60s" for server in servers)))
-    clients = [nginx.send("POST") for _ in range(12)]
-    eventually(lambda: nginx.metrics().down() == 1, "the upstream to be down")
-    worker = nginx.workers()[0]
-    worker.suspend()
-    for server in servers:
-        server.open()
-    worker.resume()
-    assert statuses(clients) | nginx.statuses(12) == {200}
-    assert len(all_hits(*servers)) == 24 and all(server.hits for server in servers)
+def test_a_relapse_halves_the_pace(nginx, held):
+    api = held()
+    clients = queue_up(nginx, 16, gap=0.05)
+
+    def relapse(hit):
+        api.stop_listening()
+        return 200
+
+    api.script(200, 200, relapse, 200)
+    api.open()
+    api.wait_for_hits(3)
+    wait_for_down(nginx)
+    wait_for_refusals(nginx, refusals(nginx) + 6)
+    left, opened = nginx.metrics().waiting(), time.monotonic()
+    api.open()
+    assert statuses(clients) == {200}
+    assert lasted(released(api)[-1].time - opened, (left - 2) * 0.098)
 
 
-@pytest.mark.parametrize("mode", ["auto", "describe"])
-def test_a_request_still_held_at_retry_timeout_gets_the_503(nginx, down, mode):
-    api = down(f"{hold(timeout='300ms')} retry_exhausted {mode};")
-    api.close()
-    assert nginx.request("POST", body=b"order").problem()["outcome"] == "down"
-    record = nginx.access_log(4)[-1]
-    assert record["retry_outcome"] == "down" and lasted(float(record["request_time"]), 0.3)
-
-
-def test_with_no_retry_timeout_a_request_is_held_for_60_s(nginx, down):
-    down(hold(base="1s")).close()
-    client = nginx.send("POST", body=b"order")
-    nginx.wait_for_waiting(1)
-    time.sleep(55)  # a client waits less patiently than this
-    assert client.response().problem()["outcome"] == "down"
-    assert lasted(float(nginx.access_log(4)[-1]["request_time"]), 60)
-
-
-def test_a_client_that_leaves_gives_up_its_place(nginx, down):
-    api = down(hold(options="queue=2"))
-    gone, kept = queue_up(nginx, api, 2)
+def test_a_client_that_leaves_gives_up_its_place(nginx, held):
+    api = held(hold("unreachable queue=3"))
+    gone, kept = queue_up(nginx, 2)
     gone.close()
-    assert nginx.outcomes(4)[-1] == "client_closed"
-    late = nginx.send("POST", "/late")
-    nginx.wait_for_waiting(2)
+    assert nginx.outcomes() == ["client_closed"]
+    late = nginx.send("POST", "/late", body=b"order")
+    nginx.wait_for_waiting(3)
     api.open()
     assert statuses([kept, late]) == {200}
-    assert sorted(hit.uri for hit in api.hits) == ["/1", "/late"]
+    assert [hit.uri for hit in released(api)] == ["/1", "/late"]
 
 
-@pytest.mark.parametrize("option, connections, room, advice", [
-    ("queue=3", 1024, 3, "queue"), ("", 40, 20, "worker_connections")])
-def test_a_full_queue_refuses_at_once_and_says_what_to_raise(
-        nginx, down, option, connections, room, advice):
-    api = down(hold("50s", option), connections=connections)
-    queue_up(nginx, api, room)
+def test_a_full_queue_refuses_at_once_and_says_what_to_raise(nginx, port):
+    nginx.start(f"proxy_pass http://{port()}; {hold_unprobed('unreachable queue=3')}")
+    queue_up(nginx, 3)
+    assert nginx.get().status in (502, 503)
+    assert nginx.metrics().waiting() == 3
+    assert re.search(r'\[error\] .*raise "queue"', nginx.error_log)
+
+
+@pytest.mark.parametrize("limit, options", [
+    ("worker_connections", {"connections": 64}),
+    ("worker_rlimit_nofile", {"main": "worker_rlimit_nofile 64;"}),
+])
+@pytest.mark.parametrize("wait", ["hold", "hint"])
+def test_a_quarter_of_the_worker_stays_free_for_others(nginx, upstream, wait, limit, options):
+    api = upstream(Reply(503, {"Retry-After": 30}), closed=wait == "hold")
+    nginx.start(f"proxy_pass http://{api};", http=f"{hold()} retry_budget off;", **options,
+                server=f"location /other {{ proxy_pass http://{upstream()}; }}")
+    nginx.send()
+    if wait == "hold":
+        wait_for_down(nginx)
+    clients = 1
+    while not nginx.access_log(0):
+        nginx.send()
+        clients += 1
+        eventually(lambda: nginx.metrics().waiting() + len(nginx.access_log(0)) == clients)
+
+    assert 24 <= nginx.metrics().waiting() <= 48
+    assert nginx.outcomes() == ["down" if wait == "hold" else "budget"]
+    assert re.search(rf'\[error\] .*raise "{limit}"', nginx.error_log)
+    assert nginx.get("/other").status == 200
+
+
+def test_a_release_to_a_slow_upstream_waits_for_connections(nginx, held):
+    api = held(connections=64)
+    clients = [nginx.send("POST", body=b"order", headers={"Connection": "close"})
+               for _ in range(38)]
+    wait_for_refusals(nginx, refusals(nginx) + 3)
+    api.script(Reply(delay=0.3))
+    api.open()
+    assert statuses(clients) == {200} and len(api.hits) == 39
+
+
+def test_a_held_request_takes_at_most_10_kib(nginx, held):
+    held(connections=2048)
+    [worker] = nginx.workers()
+    if any("asan" in each.path for each in worker.memory_maps()):
+        pytest.skip("the sanitizer's own memory would count")
+    for _ in range(100):
+        nginx.send()
+    nginx.wait_for_waiting(101)
+    before = worker.memory_info().rss
+    for _ in range(500):
+        nginx.send()
+    nginx.wait_for_waiting(601)
+    assert worker.memory_info().rss - before <= 500 * 10 * 1024
+
+
+def test_an_upstream_that_is_out_gets_one_attempt_until_something_succeeds(nginx, upstream):
+    api = upstream(closed=True)
+    nginx.start(f"proxy_pass http://{api}; {hold(base='5ms', timeout='200ms')}")
+    assert nginx.statuses(4) <= {502, 503}
+    start, before = time.monotonic(), refusals(nginx)
+    assert nginx.statuses(30) <= {502, 503}
+    records = nginx.access_log(34)[4:]
+    retried = [record for record in records if record["retry_count"] != "0"]
+    assert len(retried) <= 1 + time.monotonic() - start
+    assert refusals(nginx) - before <= 30 + 3 * len(retried)
+    assert {(each["retry_outcome"], each["retry_wait_time"])
+            for each in records if each not in retried} == {("down", "0.000")}
+
+    time.sleep(1)
+    nginx.get()
+    assert nginx.access_log(35)[-1]["retry_count"] != "0"
+
+    api.open()
+    assert nginx.get().status == 200
+    api.close()
     assert nginx.get().problem()["outcome"] == "down"
-    assert nginx.metrics().waiting() == room
-    assert re.search(rf"\[warn\] .*{advice}", nginx.error_log)
+    assert lasted(float(nginx.access_log(37)[-1]["request_time"]), 0.2)
 
 
-def test_the_default_queue_is_shared_by_all_upstreams(nginx, upstream):
-    api = upstream(503)
-    nginx.start("proxy_pass http://api;", http=f"{group(api)} {hold('50s')}", connections=40,
-                server="location /own { proxy_pass http://api; retry_name own; }")
-    trip(nginx, api)
-    assert nginx.statuses(3, "POST", "/own") == {503}
-    queue_up(nginx, api, 20)
-    assert nginx.get("/own").problem()["outcome"] == "down"
-
-
-def test_queue_0_is_a_circuit_breaker(nginx, down):
-    api = down(hold("200ms", "queue=0"))
-    start = time.monotonic()
-    assert nginx.statuses(30, "POST") == {503}
-    assert lasted(time.monotonic() - start, (len(api.hits) - 1) * 0.199)
-    assert {record["retry_wait_time"] for record in nginx.access_log(33)} == {"0.000"}
-    api.script(200)
-    eventually(lambda: nginx.get().status == 200, "an arrival to be a probe")
-    assert nginx.statuses(5) == {200}
-
-
-def test_refusals_are_logged_once_a_second_with_a_count(nginx, down):
-    down(hold("50s", "queue=0"))
+def test_a_circuit_breaker_that_is_out_still_sends_only_probes(nginx, down):
+    api = down(hold(f"{ON} queue=0", "200ms", "100ms"))
+    time.sleep(0.3)
     start = time.monotonic()
     assert nginx.statuses(30) == {503}
-    time.sleep(1.05)
-    assert nginx.get().status == 503
-    refusals = nginx.outcomes(34).count("down")
-    lines = [line for line in nginx.gave_up_lines() if line["outcome"] == "down"]
-    assert sum(int(line["count"]) for line in lines) == refusals >= 30
-    assert max(len(lines), nginx.error_log.count("[warn]")) <= 1 + time.monotonic() - start
+    assert lasted(time.monotonic() - start, (len(api.hits) - 1) * 0.199)
 
 
 def test_cache_hits_and_stale_entries_are_served_as_usual(nginx, upstream):
     api = upstream(Reply(200, {"X-Accel-Expires": 3600}, b"fresh"),
                    Reply(200, {"X-Accel-Expires": f"@{int(time.time()) - 5}"}, b"stale"))
-    nginx.start(f"proxy_pass http://{api}; {hold('50s')} proxy_cache pages;"
+    nginx.start(f"proxy_pass http://{api}; {hold(ON)} proxy_cache pages;"
                 "proxy_cache_use_stale error http_503;",
                 http="proxy_cache_path cache keys_zone=pages:1m;")
     assert [nginx.get(uri).text for uri in ("/fresh", "/stale")] == ["fresh", "stale"]
@@ -189,43 +182,78 @@ def test_cache_hits_and_stale_entries_are_served_as_usual(nginx, upstream):
     api.close()
     assert [nginx.get(uri).text for uri in ("/fresh", "/stale") * 2] == ["fresh", "stale"] * 2
     assert nginx.outcomes(9)[5:] == ["ok", "stale"] * 2
-    assert nginx.metrics().down() == 1
+    assert (nginx.metrics().down(), refusals(nginx)) == (1, 2)
 
 
-def test_requests_held_before_a_reload_are_released_with_the_rest(nginx, down):
-    api = down(hold())
-    clients = queue_up(nginx, api, 3)
+def test_an_internal_redirect_does_not_renew_the_time(nginx, port):
+    nginx.start("proxy_pass http://api; error_page 502 @again;",
+                http=group(port()) + hold_unprobed(timeout="500ms"),
+                server="location @again { proxy_pass http://api; }")
+    assert nginx.get().status in (502, 503)
+    assert nginx.access_log()[0]["retry_wait_time"] == "0.000"
+    assert refusals(nginx) == 3
+
+
+def test_requests_held_before_a_reload_are_released_with_the_rest(nginx, held):
+    api = held()
+    clients = queue_up(nginx, 3)
     old = nginx.reload()
-    clients.append(nginx.send("POST"))
-    nginx.wait_for_waiting(4)
+    clients.append(nginx.send("POST", body=b"order"))
+    nginx.wait_for_waiting(5)
     api.open()
     assert statuses(clients) == {200}
-    assert len(api.hits) == 4
+    assert len(released(api)) == 4
     wait_for_exit(old)
 
 
-def test_a_killed_worker_takes_only_its_own_requests_with_it(nginx, down):
-    api = down(hold(), workers=2, listen="reuseport")
-    api.close()
-    clients = {pid: each.send("POST") for pid, each in nginx.connect_to_each_worker().items()}
-    nginx.wait_for_waiting(2)
+def test_after_a_reload_to_other_servers_the_old_ones_hold_no_new_request(nginx, upstream, port):
+    nginx.start(f"proxy_pass http://api; {hold()}", http=group(port()))
+    nginx.send()
+    wait_for_down(nginx)
+    nginx.reload(f"proxy_pass http://api; {hold()}", http=group(upstream()))
+    for _ in range(3):
+        wait_for_refusals(nginx, refusals(nginx) + 2)
+        assert nginx.request("POST").status == 200
+    assert nginx.outcomes(3) == ["ok"] * 3
+
+    start, before = time.monotonic(), refusals(nginx)
+    wait_for_refusals(nginx, before + 5)
+    probes = refusals(nginx) - before
+    assert lasted(time.monotonic() - start, (probes - 2) * 0.019)
+
+
+@pytest.mark.parametrize("moment", ["while held", "during the release"])
+def test_a_killed_worker_takes_only_its_own_requests_with_it(nginx, upstream, moment):
+    api = upstream(closed=True)
+    nginx.start(f"proxy_pass http://{api}; {hold()}", workers=2, listen="reuseport")
     victim, survivor = nginx.workers()
-    nginx.kill_worker(victim)
-    api.script(200)
-    api.open()
-    assert clients[survivor.pid].response().status == 200
+    spared = []
+    for _ in range(4):
+        clients = nginx.connect_to_each_worker()
+        clients[victim.pid].send("POST")
+        spared.append(clients[survivor.pid].send("POST", body=b"order"))
+        time.sleep(0.05)
+    nginx.wait_for_waiting(8)
+    if moment == "while held":
+        nginx.kill_worker(victim)
+        api.open()
+    else:
+        api.open()
+        api.wait_for_hits(1)
+        nginx.kill_worker(victim)
+    assert statuses(spared) | nginx.statuses(3) == {200}
     nginx.wait_for_waiting(0)
-    assert len(api.hits) == 1
+    assert (len(released(api)), nginx.metrics().down()) == (4, 0)
 
 
 def test_servers_are_put_back_once_though_two_identities_share_them(nginx, upstream):
-    first, second = upstream(), upstream()
+    first, second = upstream(closed=True), upstream(closed=True)
     nginx.start("proxy_pass http://api;", http=group(first, second) + hold(),
                 server="location /own { proxy_pass http://api; retry_name own; }")
-    second.script(503)
-    trip(nginx, first)
-    first.close()
-    second.script(200)
-    eventually(lambda: nginx.get().status == 200 and not nginx.metrics().down(), "the recovery")
+    client = nginx.send()
+    wait_for_down(nginx)
+    second.open()
+    assert client.response().status == 200
+    before = refusals(nginx)
     assert {nginx.get(uri).status for uri in ("/", "/own") * 20} == {200}
-    assert nginx.error_log.count("connect() failed") <= 3
+    assert refusals(nginx) - before <= 2

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.config import QUICK
+from support.config import QUICK, UNHELD
 from support.upstream import group
 
 
@@ -33,7 +33,7 @@ def test_a_unix_socket_goes_by_its_address(nginx, upstream):
 
 
 def test_locations_and_protocols_share_their_upstreams_identity(nginx, port):
-    nginx.start("proxy_pass http://api;", http=f"{group(port())} {QUICK}",
+    nginx.start("proxy_pass http://api;", http=f"{group(port())} {UNHELD}",
                 server="location /app { fastcgi_pass api; }")
     assert nginx.get("/").status == nginx.get("/app").status == 503
     assert nginx.metrics().retries(upstream="api") == 6
@@ -49,9 +49,7 @@ def two_locations(first, second):
     ("retry_budget 10%;", ""),
     ("retry_budget 10% min=1;", "retry_budget 10% min=2;"),
     ("retry_budget off;", ""),
-    ("retry_hold on;", ""),
-    ("retry_hold on failures=2;", "retry_hold on failures=3;"),
-    ("retry_hold on; retry_name same;", "retry_name same;"),
+    ("retry_budget off; retry_name same;", "retry_name same;"),
 ])
 def test_locations_that_share_an_identity_must_agree(nginx, port, first, second):
     result = nginx.check(http=group(port()), server=two_locations(first, second))
@@ -61,7 +59,9 @@ def test_locations_that_share_an_identity_must_agree(nginx, port, first, second)
 
 @pytest.mark.parametrize("first, second", [
     ("retry_budget 20% min=10;", ""),
-    ("retry_hold on; retry_budget off; retry_name own;", ""),
+    ("retry_budget off; retry_name own;", ""),
+    ("retry_hold on;", "retry_hold off;"),
+    ("retry_hold on failures=2;", "retry_hold on failures=3 queue=0;"),
     ("retry_max 9; retry_backoff base=1s; retry_when error;", ""),
 ])
 def test_they_may_differ_in_the_rest_or_under_retry_name(nginx, port, first, second):
@@ -70,13 +70,13 @@ def test_they_may_differ_in_the_rest_or_under_retry_name(nginx, port, first, sec
 
 
 def test_a_location_with_retries_off_need_not_agree(nginx, port):
-    result = nginx.check("proxy_pass http://api; retry on; retry_hold on;", http=group(port()),
+    result = nginx.check("proxy_pass http://api; retry on; retry_budget off;", http=group(port()),
                          server="location /off { proxy_pass http://api; }")
     assert result.returncode == 0, result.stderr
 
 
 def test_an_if_with_another_protocol_has_its_own_upstreams_identity(nginx, port):
-    nginx.start(f"{QUICK} proxy_pass http://web; if ($arg_rpc) {{ grpc_pass rpc; }}",
+    nginx.start(f"{UNHELD} proxy_pass http://web; if ($arg_rpc) {{ grpc_pass rpc; }}",
                 http=group(port(), name="web") + group(port(), name="rpc"))
     assert nginx.get("/?rpc=1").status == 503
     assert [nginx.metrics().retries(upstream=name) for name in ("web", "rpc")] == [0, 3]

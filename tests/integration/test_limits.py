@@ -18,47 +18,6 @@ MIB = 1 << 20
 CHUNKED_503 = b"HTTP/1.1 503 Busy\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
-def test_waiting_requests_that_use_up_worker_connections_are_all_answered(nginx, upstream):
-    api = upstream(lambda hit: 503 if hit.headers["X-Attempt"] == "1" else 200)
-    nginx.expect("worker_connections are not enough")
-    nginx.start(f"""proxy_pass http://{api}; proxy_set_header X-Attempt $retry_attempt;
-                    retry on; retry_budget off; retry_timeout 0;
-                    retry_backoff base=3s max=3s jitter=none;""", connections=24)
-
-    clients = []
-    while "worker_connections are not enough" not in nginx.error_log:
-        assert len(clients) < 24
-        clients.append(nginx.send(headers={"Connection": "close"}))
-        eventually(lambda: len(nginx.retry_lines()) == len(clients) or nginx.access_log(0))
-    *waiting, too_many = [client.response().status for client in clients]
-
-    assert too_many == 500, "as in stock nginx"
-    assert len(waiting) >= 19, "a waiting request takes one connection, not two"
-    assert 200 in waiting and set(waiting) <= {200, 500}
-    assert len(nginx.access_log(len(clients))) == len(clients)
-    assert nginx.metrics().waiting() == 0
-    assert nginx.get().status == 200
-
-
-def test_holding_leaves_half_of_worker_connections_free(nginx, upstream):
-    api = upstream(200, closed=True)
-    nginx.start(f"""proxy_pass http://{api}; retry on; retry_hold on failures=1;
-                    retry_timeout 30s; retry_backoff base=1s max=1s;""", connections=64)
-    held = [nginx.send("POST", "/0", body=b"x")]
-    eventually(lambda: nginx.metrics().down() == 1)
-    held += [nginx.send("POST", f"/{n}", body=b"x") for n in range(1, 32)]
-    nginx.wait_for_waiting(32)
-
-    refused = nginx.request("POST", "/refused", body=b"x")
-    time.sleep(2)  # spreads the release over a second
-    api.open()
-
-    assert (refused.status, refused.json()["outcome"]) == (503, "down")
-    assert "worker_connections" in nginx.error_log
-    assert [client.response().status for client in held] == [200] * 32
-    assert sorted(hit.uri for hit in api.hits) == sorted(f"/{n}" for n in range(32))
-
-
 class EndlessError(Step):
     def __init__(self, piece, pause):
         self.piece, self.pause = piece, pause

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support.config import PARKED, QUICK
+from support.config import PARKED, UNHELD
 from support.steps import CLOSE, Reply
 from support.upstream import group
 from support.waiting import eventually
@@ -97,7 +97,7 @@ def test_locations_choose_their_own_log(nginx, upstream):
 
 
 def test_lines_from_several_workers_never_interleave(nginx, port):
-    nginx.start(f"proxy_pass http://{port()}; {QUICK} retry_max 50; retry_budget off;"
+    nginx.start(f"proxy_pass http://{port()}; {UNHELD} retry_max 50; retry_budget off;"
                 "retry_timeout 0; retry_log retry.log; error_log /dev/null;",
                 workers=4, listen="reuseport")
     uri = "/" + "x" * 6000

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from support import servers
-from support.config import PATIENT, QUICK
+from support.config import PATIENT, QUICK, UNHELD
 from support.upstream import group
 
 PASS = "set $memcached_key $uri; memcached_pass api;"
@@ -49,7 +49,7 @@ def test_a_miss_is_no_failure(nginx, memcached):
 
 
 def test_giving_up_and_a_post_that_nginx_refuses(nginx, memcached):
-    nginx.start(f"{PASS} {QUICK}", http=group(memcached))
+    nginx.start(f"{PASS} {UNHELD}", http=group(memcached))
     assert nginx.request("POST", body=b"order").status == 405
     assert nginx.retry_lines() == []
     assert nginx.get().problem()["attempts"] == 4

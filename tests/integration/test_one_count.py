@@ -141,7 +141,7 @@ def test_a_put_is_not_sent_again_after_a_200_that_came_before_its_body_was_read(
     # A unix socket connects at once, so a failover would write to it at once.
     api, spare = upstream(early), upstream(at=nginx.dir / "spare.sock")
     nginx.start(f"proxy_pass http://api; {QUICK} proxy_send_timeout 500ms; client_max_body_size 0;"
-                "client_body_buffer_size 16m;", http=group(api, spare))
+                "client_body_buffer_size 16m; lingering_close off;", http=group(api, spare))
     nginx.send("PUT", body=b"x" * 12_000_000)
     nginx.access_log()
     assert (len(api.hits), spare.connections) == (1, 0)

@@ -128,6 +128,20 @@ def test_a_write_that_error_page_turns_into_a_get_is_still_a_write(nginx, upstre
     assert [hit.method for hit in api.hits] == ["GET"] * hits
 
 
+@pytest.mark.parametrize("redirect", ["error_page", "X-Accel-Redirect"])
+@pytest.mark.parametrize("spare_step, status", [(200, 200), (CLOSE, 502)])
+def test_such_a_get_keeps_nginxs_failover_and_gets_no_retries(
+        nginx, upstream, redirect, spare_step, status):
+    app = upstream(CLOSE if redirect == "error_page" else Reply(200, {redirect: "/page"}))
+    first, spare = upstream(CLOSE), upstream(spare_step)
+    nginx.start(f"proxy_pass http://{app}; error_page 502 = /page;",
+                http=QUICK + group(f"{first} max_fails=0", f"{spare} max_fails=0"),
+                server="location /page { proxy_pass http://api; }")
+    assert nginx.request("POST", body=b"order").status == status
+    assert [[hit.method for hit in each.hits] for each in (app, first, spare)] == \
+        [["POST"], ["GET"], ["GET"]]
+
+
 def test_a_write_stays_sent_when_the_next_server_refuses(nginx, upstream, port):
     api = upstream(404, 200)
     nginx.start(f"proxy_pass http://api; proxy_next_upstream http_404 non_idempotent; {QUICK}",

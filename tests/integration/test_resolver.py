@@ -3,7 +3,7 @@
 import pytest
 
 from support.binary import needs_nginx
-from support.config import PATIENT, QUICK
+from support.config import PATIENT, QUICK, UNHELD
 from support.dns import NameServer
 from support.steps import CLOSE
 from support.upstream import all_hits, group
@@ -52,7 +52,7 @@ def test_a_post_survives_a_failed_look_up(nginx, upstream, dns):
 
 def test_a_name_that_never_resolves_ends_in_the_503(nginx, upstream, dns):
     dns.addresses = []
-    nginx.start(f"{by_name(dns, upstream())} {QUICK}")
+    nginx.start(f"{by_name(dns, upstream())} {UNHELD}")
     response = nginx.get()
     assert response.problem()["attempts"] == 4 and "api.test" not in response.text
 
@@ -106,7 +106,8 @@ def test_a_resolve_server_changes_during_a_wait(nginx, dns, hosts, at_first, hol
 
 def test_retry_try_timeout_covers_the_look_up(nginx, upstream, dns):
     dns.silent = True
-    nginx.start(f"{by_name(dns, upstream())} {QUICK} retry_try_timeout 50ms; resolver_timeout 2s;")
+    nginx.start(f"{by_name(dns, upstream())} {UNHELD} retry_try_timeout 50ms;"
+                "resolver_timeout 2s;")
     problem = nginx.get().problem()
     assert (problem["attempts"], problem["last_failure"]) == (4, "timeout")
 
@@ -121,4 +122,4 @@ def test_proxy_next_upstream_tries_limits_the_failover_of_a_retry(nginx, upstrea
     nginx.start(f"{by_name(dns, first)} {QUICK} proxy_next_upstream http_404;"
                 "proxy_next_upstream_tries 2;")
     assert nginx.get().status == 404
-    assert len(all_hits(*hosts)) == 3
+    assert len(all_hits(*hosts)) == 2

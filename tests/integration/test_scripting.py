@@ -206,7 +206,7 @@ def test_a_lua_balancer_chooses_the_server_of_each_attempt(nginx, upstream, port
 
 def test_a_lua_balancer_that_always_offers_a_dead_server_is_given_up_on(nginx, upstream, start):
     dead = upstream(closed=True)
-    start(dead, "proxy_pass http://api;", f"server {dead}; {balancer(dead)}")
+    start(dead, "proxy_pass http://api; retry_hold off;", f"server {dead}; {balancer(dead)}")
     assert nginx.get().problem()["attempts"] == 4
     assert nginx.error_log.count("connect() failed") < 20
 

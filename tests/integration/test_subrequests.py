@@ -181,7 +181,7 @@ def test_a_mirrored_write_arrives_once(nginx, upstream, mirrored, failure, setti
 
 
 def test_a_mirrored_write_on_a_pooled_connection_that_dies_arrives_once(nginx, upstream, mirrored):
-    copy = upstream(200, CLOSE, 200)
+    copy = upstream(204, CLOSE, 204)  # A mirror keeps its connection only if there is no body.
     mirrored(copy)
     for number in (1, 2):
         assert nginx.request("PUT", body=b"%d" % number).status == 200

@@ -14,6 +14,9 @@ ACCESS_FIELDS = """
 # Retries on, with waits too short to slow the tests down.
 QUICK = "retry on; retry_backoff base=1ms max=4ms;"
 
+# The same, and a closed port ends in the 503 once the retries are made.
+UNHELD = f"{QUICK} retry_hold off;"
+
 # Goes on retrying for as long as a test takes to bring its upstream back.
 PATIENT = ("retry on; retry_max 100; retry_backoff base=10ms max=200ms; retry_timeout 0; "
            "retry_budget off;")

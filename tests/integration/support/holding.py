@@ -1,14 +1,57 @@
 """Puts an upstream on hold."""
 
+import time
 
-def hold(base="50ms", options="", timeout=0):
-    return (f"retry on; retry_hold on failures=3 {options}; retry_timeout {timeout};"
-            f"retry_backoff base={base} max={base};")
+from .waiting import eventually
+
+ON = "on failures=3"
+
+
+def hold(mode="unreachable", base="20ms", timeout=0):
+    """Settings with one fixed backoff, so that a probe is due once in each `base`."""
+    return (f"retry on; retry_hold {mode}; retry_timeout {timeout};"
+            f"retry_backoff base={base} max={base} jitter=none;")
+
+
+def hold_unprobed(mode="unreachable", timeout="40s"):
+    """No backoff fits, so a refused request is held at once, and no probe is ever due."""
+    return hold(mode, "50s", timeout)
+
+
+def wait_for_down(nginx, **labels):
+    eventually(lambda: nginx.metrics().down(**labels) == 1, "the upstream to be down")
 
 
 def trip(nginx, api):
-    """Leaves the upstream down and answering 503, with nobody waiting and no hit on record."""
+    """Under ON, leaves it down and answering 503, with nobody waiting and no hit on record."""
     api.script(503)
     assert nginx.statuses(3, "POST") == {503}
-    assert nginx.metrics().down() == 1
+    wait_for_down(nginx)
     api.hits.clear()
+
+
+def queue_up(nginx, count, gap=0.002):
+    """The clients of POSTs to /0, /1 and so on, which wait in that order for a closed port."""
+    before = nginx.metrics().waiting()
+    clients = []
+    for number in range(count):
+        clients.append(nginx.send("POST", f"/{number}", body=b"order"))
+        nginx.wait_for_waiting(before + number + 1)
+        time.sleep(gap)  # Requests of the same millisecond are equally old.
+    return clients
+
+
+def statuses(clients):
+    seen = {client.response().status for client in clients}
+    for client in clients:
+        client.close()
+    return seen
+
+
+def refusals(nginx):
+    """How many connections have been refused."""
+    return nginx.error_log.count("connect() failed")
+
+
+def wait_for_refusals(nginx, count):
+    eventually(lambda: refusals(nginx) >= count, f"{count} refused connections")

@@ -75,6 +75,18 @@ class Nginx:
         worker.kill()
         eventually(lambda: len(set(self.workers()) - {worker}) == count, "a new worker")
 
+    @contextlib.contextmanager
+    def paused(self):
+        """Stops the workers meanwhile, so that they see several changes as one."""
+        workers = self.workers()
+        for worker in workers:
+            worker.suspend()
+        try:
+            yield
+        finally:
+            for worker in workers:
+                worker.resume()
+
     def expect(self, pattern):
         """Lets log lines that match pass at the end of the test."""
         self._expected.append(pattern)

@@ -9,6 +9,8 @@ from email.message import Message
 from pathlib import Path
 from time import monotonic
 
+from harness.ports import drop_packets
+
 from . import wire
 from .steps import Reply
 from .waiting import at_least
@@ -75,12 +77,21 @@ class Upstream:
         self._listener = listener
         threading.Thread(target=self._accept, args=[listener], daemon=True).start()
 
+    def stop_listening(self):
+        """Refuses new connections until open(), and goes on serving those it has."""
+        if listener := self._listener:
+            self._listener = None
+            _shut_down(listener)
+
     def close(self):
         """Drops every connection, and refuses new ones until open()."""
-        for each in filter(None, [self._listener, *self._open_connections]):
-            with contextlib.suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
-        self._listener = None
+        self.stop_listening()
+        for connection in list(self._open_connections):
+            _shut_down(connection)
+
+    def drop_syns(self, drop=True):
+        """New connections are neither accepted nor refused, as by a host that is gone."""
+        drop_packets(self._listener, drop)
 
     def _accept(self, listener):
         with listener, contextlib.suppress(OSError):
@@ -119,6 +130,11 @@ class Upstream:
         if callable(step):
             step = step(hit)
         return Reply(step) if isinstance(step, int) else step
+
+
+def _shut_down(sock):
+    with contextlib.suppress(OSError):
+        sock.shutdown(socket.SHUT_RDWR)
 
 
 def _read_body(stream, hit, limit):
