@@ -17,10 +17,12 @@ add_compile_options(-O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS
 add_link_options(-fsanitize=fuzzer,address,undefined)
 
 # Only what the targets reach, so that a first run takes little time.
-set(sources backoff directives failure hints http_date policy problem replay text trace_id)
-list(TRANSFORM sources REPLACE .+ ../../src/core/\\0.cpp)
-add_library(fuzzed STATIC ${sources} ../../src/telemetry/event_log.cpp)
-target_include_directories(fuzzed PUBLIC ../../include)
+set(src ../../src)
+file(GLOB config CONFIGURE_DEPENDS ${src}/core/config/*.cpp)
+set(request hints http_date methods problem trace_id)
+list(TRANSFORM request REPLACE .+ ${src}/core/request/\\0.cpp)
+add_library(fuzzed STATIC ${config} ${request} ${src}/core/text.cpp ${src}/telemetry/event_log.cpp)
+target_include_directories(fuzzed PUBLIC ../../include ${src})
 target_link_libraries(fuzzed PUBLIC spdlog::spdlog)
 
 foreach(source IN LISTS targets)

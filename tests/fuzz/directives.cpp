@@ -2,8 +2,8 @@
 
 #include "core/config/directives.hpp"
 
-#include "input.hpp"
 #include "core/text.hpp"
+#include "input.hpp"
 
 namespace retry::fuzz {
 namespace {

@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
+#include "core/request/problem.hpp"
 #include "input.hpp"
 #include "telemetry/event_log.hpp"
-#include "core/request/problem.hpp"
 
 namespace retry::fuzz {
 namespace {

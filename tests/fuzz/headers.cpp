@@ -4,27 +4,37 @@
 
 #include <array>
 #include <ctime>
+#include <map>
 #include <string>
 
-#include "input.hpp"
+#include "../unit/stand_ins.hpp"
 #include "core/request/hints.hpp"
 #include "core/request/http_date.hpp"
-#include "core/text.hpp"
 #include "core/request/trace_id.hpp"
+#include "core/text.hpp"
+#include "input.hpp"
 
 namespace retry::fuzz {
 namespace {
 
 constexpr WallTime now{1'700'000'000s};
 
+using Headers = std::map<std::string_view, std::string_view>;
+
 void check_hint(Input &in) {
-    const retry_hints_t headers{
-        text(in.field()), text(in.field()), text(in.field()), text(in.field()), {}};
-    const Millis wait = read_hint(headers, now).wait;
+    Headers headers;
+    for (const char *name : {"retry-after", "retry-after-ms", "date", "x-should-retry"}) {
+        headers[name] = in.field();
+    }
+    const auto find = [](void *all, retry_text_t name) {
+        return text((*static_cast<Headers *>(all))[view(name)]);
+    };
+    const Millis wait =
+        read_hint({find, &headers, false, now.time_since_epoch().count()}, test::parse_date).wait;
     require(wait >= 0ms && wait <= forever, "a wait is in range");
 
-    const std::string seconds{view(headers.retry_after)};
-    if (!seconds.empty() && headers.retry_after_ms.size == 0 &&
+    const std::string seconds{headers["retry-after"]};
+    if (!seconds.empty() && headers["retry-after-ms"].empty() &&
         std::all_of(seconds.begin(), seconds.end(), is_digit)) {
         const long double exact = std::strtold(seconds.c_str(), nullptr) * 1000;
         require(wait.count() == std::min<long double>(exact, forever.count()),
@@ -32,15 +42,21 @@ void check_hint(Input &in) {
     }
 }
 
+void check_keep_alive(std::string_view header) {
+    const Millis patience = pooled_patience(header, false);
+    require(patience >= 0ms && patience <= forever, "a pooled connection's patience is in range");
+}
+
 void check_dates(Input &in) {
-    // From 1975 to 2070, where a year of two digits is unambiguous.
-    const auto time = static_cast<std::time_t>(160'000'000 + in.number() % 3'000'000'000);
+    // From 1975 to 2066, where a year of two digits is unambiguous.
+    const auto time = static_cast<std::time_t>(160'000'000 + in.number() % 2'900'000'000);
     for (const char *format :
          {"%a, %d %b %Y %T GMT", "%A, %d-%b-%y %T GMT", "%a %b %e %T %Y", "%FT%TZ"}) {
         std::array<char, 64> date{};
         std::strftime(date.data(), date.size(), format, std::gmtime(&time));
-        require(parse_http_date(date.data(), now) == WallTime{std::chrono::seconds{time}},
-                "a date reads back as it was written");
+        require(
+            parse_http_date(date.data(), test::parse_date) == WallTime{std::chrono::seconds{time}},
+            "a date reads back as it was written");
     }
 }
 
@@ -72,6 +88,7 @@ void check_trace_id(Input &in) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t *data, std::size_t size) {
     Input in{data, size};
+    check_keep_alive({reinterpret_cast<const char *>(data), size});
     check_hint(in);
     check_dates(in);
     check_trace_id(in);

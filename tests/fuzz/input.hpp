@@ -5,7 +5,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
-#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -16,11 +15,6 @@ inline void require(bool holds, const char *property) {
         std::fprintf(stderr, "violated: %s\n", property);
         std::abort();
     }
-}
-
-inline bool lies_within(std::string_view part, std::string_view whole) {
-    return part.empty() || (std::less_equal{}(whole.begin(), part.begin()) &&
-                            std::less_equal{}(part.end(), whole.end()));
 }
 
 // Fields separated by '|'. Each gets an allocation of its own, so that ASan sees a read past it.

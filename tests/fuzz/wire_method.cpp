@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "input.hpp"
 #include "core/request/methods.hpp"
+#include "input.hpp"
 
 namespace retry::fuzz {
 namespace {
@@ -62,8 +62,9 @@ std::string http2(const std::string &value, const std::string &method) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t *data, std::size_t size) {
     const std::string_view bytes{reinterpret_cast<const char *>(data), size};
     for (const auto protocol : {RETRY_HTTP1, RETRY_HTTP2, RETRY_FASTCGI, RETRY_UWSGI, RETRY_SCGI}) {
-        require(lies_within(wire_method(protocol, bytes).value_or(""), bytes) ||
-                    protocol == RETRY_HTTP2,  // whose GET and POST are indexes
+        const std::string method = wire_method(protocol, bytes).value_or("");
+        // HTTP/2 has indexes and Huffman codes.
+        require(protocol == RETRY_HTTP2 || bytes.find(method) != std::string_view::npos,
                 "a method is a part of the request");
     }
 

@@ -27,9 +27,9 @@ TEST(Directives, ReadTheirValuesInAnyCase) {
               std::tuple(5ms, 1s, Jitter::full));
     EXPECT_TRUE(policy.allows("PUT") && !policy.allows("GET"));
     EXPECT_EQ(policy.when.count(), 2);
-    EXPECT_TRUE(policy.when[Failure::from_ending(599)->index()]);
+    EXPECT_TRUE(policy.when[Failure::from_status(599)->index()]);
     EXPECT_EQ(policy.budget, (BudgetRate{25, 0}));
-    EXPECT_EQ(policy.hold, (Holding{true, 1, 0}));
+    EXPECT_EQ(policy.hold, (Holding{HoldMode::on, 1, 0}));
 }
 
 TEST(Directives, AnErrorNamesTheDirectiveTheValueAndWhatIsAllowed) {
@@ -60,11 +60,13 @@ TEST(Directives, AreInheritedWhole) {
 
 TEST(Failure, NamesAndEndingsAgree) {
     for (std::size_t index = 0; index < Failure::count; ++index) {
-        EXPECT_EQ(Failure::from_name(Failure{index}.name())->index(), index);
-        EXPECT_EQ(Failure::from_ending(Failure{index}.ending())->index(), index);
+        EXPECT_EQ(Failure::from_name(Failure{index}.name()), Failure{index});
+        if (index > Failure::grpc_unavailable.index()) {
+            EXPECT_EQ(Failure::from_status(Failure{index}.ending().status), Failure{index});
+        }
     }
-    for (int status = 100; status < 1000; ++status) {
-        EXPECT_EQ(Failure::from_ending(status).has_value(),
+    for (unsigned status = 100; status < 1000; ++status) {
+        EXPECT_EQ(Failure::from_status(status).has_value(),
                   status / 100 == 5 || status == 408 || status == 429);
     }
 }

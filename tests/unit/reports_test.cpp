@@ -1,11 +1,12 @@
+#include "core/request/problem.hpp"
+#include "support.hpp"
 #include "telemetry/event_log.hpp"
 #include "telemetry/scrape.hpp"
-#include "support.hpp"
 
 namespace retry::test {
 namespace {
 
-const Failure http_502 = *Failure::from_ending(502);
+const Failure http_502 = *Failure::from_status(502);
 
 std::string line_of(const Event &event) {
     Buffer out;
@@ -47,14 +48,16 @@ TEST(Problem, SaysWhatHappenedInValidJson) {
 }
 
 TEST(Scrape, PiecesJoinIntoOneExposition) {
+    const Zeroed<Common> common;
     const Zeroed<Chunk> chunk;
     const Policy policy;
     Gateway gateway;
     for (int index = 0; index < 200; ++index) {
         gateway.upstream(fmt::format("u{}", index)).add_policy(policy);
     }
-    gateway.add_chunk(*chunk);
-    gateway.attach(3, getpid(), 100, 1);
+    gateway.add_zone(&*common);
+    gateway.add_zone(&*chunk);
+    gateway.attach(3, getpid(), {}, 1);
     gateway.upstream("u199").count_retry(http_502, 100ms);
     gateway.upstream("u199").count_waiting(1);
 

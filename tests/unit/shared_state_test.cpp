@@ -1,6 +1,4 @@
-#include <atomic>
-#include <thread>
-
+#include "core/gateway.hpp"
 #include "support.hpp"
 
 namespace retry::test {
@@ -85,6 +83,7 @@ TEST(Registry, ANameKeepsItsSlotAndAFreedSlotWaitsForOldWorkers) {
 }
 
 TEST(Gateway, CountsSurviveReloadsButNotInAnotherNamesSlot) {
+    const Zeroed<Common> common;
     const Zeroed<Chunk> chunk;
     std::deque<Gateway> configurations(1);
     const auto load = [&](std::initializer_list<std::string_view> names) -> Gateway & {
@@ -95,8 +94,9 @@ TEST(Gateway, CountsSurviveReloadsButNotInAnotherNamesSlot) {
         for (const std::string_view name : names) {
             gateway.upstream(name);
         }
-        gateway.add_chunk(*chunk);
-        gateway.attach(0, getpid(), 100, 1);
+        gateway.add_zone(&*common);
+        gateway.add_zone(&*chunk);
+        gateway.attach(0, getpid(), {}, 1);
         for (const std::string_view name : names) {
             gateway.upstream(name).count_outcome(Outcome::ok);
         }
@@ -106,84 +106,10 @@ TEST(Gateway, CountsSurviveReloadsButNotInAnotherNamesSlot) {
     for (int reload = 0; reload < 1000; ++reload) {
         const std::string passing = fmt::format("passing{}", reload);
         Gateway &gateway = load({passing, "lasting"});
-        ASSERT_EQ(gateway.chunks_needed(), 1);
-        ASSERT_EQ(gateway.upstream("lasting").total(&Cell::ok), reload + 1);
-        ASSERT_EQ(gateway.upstream(passing).total(&Cell::ok), 1);
+        ASSERT_EQ(gateway.zones_needed(), 2);
+        ASSERT_EQ(gateway.upstream("lasting").ok().total(), reload + 1);
+        ASSERT_EQ(gateway.upstream(passing).ok().total(), 1);
     }
-}
-
-constexpr std::size_t threads = 4;
-
-template <typename Work>
-void in_each_worker(Work work) {
-    std::vector<std::jthread> running;
-    running.reserve(threads);
-    for (std::size_t worker = 0; worker < threads; ++worker) {
-        running.emplace_back(work, worker);
-    }
-}
-
-TEST(Threads, CountersAreExactAndTheBudgetIsNeverOverdrawn) {
-    constexpr int each = 5000;
-    Cluster cluster{"retry_max 1", threads};
-    std::atomic<int> retried;
-
-    in_each_worker([&](std::size_t worker) {
-        for (int count = 0; count < each; ++count) {
-            Request request = cluster.request(start, worker);
-            request.admit(start);
-            if (request.judge(ended(503), start).action == RETRY_WAIT) {
-                ++retried;
-                request.resume(start);
-                request.admit(start);
-                request.judge(ended(503), start);
-            }
-        }
-    });
-
-    const Slot &slot = cluster.upstream().shared();
-    EXPECT_LE(retried, threads * each / 5 + 100);
-    EXPECT_GE(retried, threads * each / 5 + 100 - threads);
-    EXPECT_EQ(slot.retries[Failure::from_ending(503)->index()], retried);
-    EXPECT_EQ(slot.outcomes[static_cast<std::size_t>(Outcome::budget)], threads * each - retried);
-    EXPECT_EQ(cluster.upstream().total(&Cell::waiting), 0);
-}
-
-TEST(Threads, OneWorkerWinsEachProbe) {
-    Cluster cluster{"retry_hold on failures=1 queue=0; retry_max 0", threads};
-    Request first = cluster.request(start);
-    first.admit(start);
-    first.judge(ended(503), start);
-
-    for (int round = 1; round <= 50; ++round) {
-        const Instant now = start + 100ms * round;
-        std::atomic<int> probes;
-        in_each_worker([&](std::size_t worker) {
-            Request request = cluster.request(now, worker);
-            if (request.admit(now) || request.hold(ended(503), now).action == RETRY_PROCEED) {
-                ++probes;
-                request.judge(ended(503), now);
-            }
-        });
-        ASSERT_EQ(probes, 1);
-    }
-}
-
-TEST(Threads, RacingTripsAndRecoveriesEndWithASuccess) {
-    Cluster cluster{"retry_hold on failures=2 queue=0; retry_backoff base=1ms; retry_max 0",
-                    threads};
-    in_each_worker([&](std::size_t worker) {
-        Random random{worker};
-        for (Instant now = start; now < start + 5s; now += 1ms) {
-            Request request = cluster.request(now, worker);
-            if (request.admit(now) || request.hold(ended(503), now).action == RETRY_PROCEED) {
-                request.judge(ended(random() % 3 == 0 ? 404 : 503), now);
-            }
-        }
-    });
-
-    cluster.health().note_success(start + 6s, start + 6s);
-    EXPECT_FALSE(cluster.health().is_down(start + 6s));
 }
 
 }  // namespace

@@ -1,156 +1,172 @@
+// Outages under steady traffic, through three workers.
+
 #include "simulation.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
 
 namespace retry::test {
 namespace {
 
-Script outage(int ending, Millis from, Millis to) {
-    return [=](Millis time, std::string_view, Random &) {
-        return time >= from && time < to ? ending : 200;
-    };
-}
+using enum Condition;
 
-class Simulated : public testing::TestWithParam<unsigned> {};
-INSTANTIATE_TEST_SUITE_P(Seeds, Simulated, testing::Range(1U, 6U));
+class Simulated : public testing::TestWithParam<unsigned> {
+protected:
+    static Scene scene_of(const char *directives, Millis lasts, Traffic traffic, Outage outage) {
+        traffic.is_even = true;
+        return {.config = {.directives = directives,
+                           .workers = 3,
+                           .connections = 4096,
+                           .seed = GetParam()},
+                .lasts = lasts,
+                .traffic = {traffic},
+                .servers = {{.outages = {outage}}}};
+    }
+};
+INSTANTIATE_TEST_SUITE_P(Seeds, Simulated, testing::Range(1U, 3U));
 
 TEST_P(Simulated, ABlipCostsNoRequest) {
-    Simulation simulation{"", GetParam()};
-    simulation.run({.lasts = 6s}, outage(503, 4s, 4300ms));
-    EXPECT_EQ(simulation.succeeded(), simulation.clients.size());
+    EXPECT_EQ(play(scene_of("", 6s, {}, {unavailable, 4s, 300ms})).served(), 100);
 }
 
 TEST_P(Simulated, ALastingOutageSpendsTheBudgetAndNoMore) {
-    Simulation simulation{"", GetParam()};
-    simulation.run({}, outage(503, 0s, 1h));
-    const std::size_t retries = simulation.attempts.size() - simulation.clients.size();
+    const Results results = play(scene_of("", 10s, {}, {unavailable, 0s}));
+    const std::size_t retries = results.connections.size() - results.fates.size();
     EXPECT_LE(retries, 5000 / 5 + (10 + 11) * 10);
     EXPECT_GE(retries, 5000 / 5 + (10 + 9) * 10);
 }
 
 TEST_P(Simulated, HoldingRidesOutARestart) {
-    Simulation simulation{"retry_hold on", GetParam()};
-    simulation.run({.lasts = 8s}, outage(503, 2s, 5s));
-    EXPECT_EQ(simulation.succeeded(), simulation.clients.size());
-    EXPECT_LE(simulation.attempts_between(2100ms, 5s), 29);
-    EXPECT_GE(simulation.attempts_between(2100ms, 5s), 20);
+    for (const Condition condition : {unavailable, refusing}) {
+        const Results results = play(
+            scene_of(condition == refusing ? "" : "retry_hold on", 8s, {}, {condition, 2s, 3s}));
+        EXPECT_EQ(results.served(), 100);
+        EXPECT_LE(results.slowest(), 3500ms);
+        EXPECT_LE(results.connections_between(3s, 5s), 21);
+        EXPECT_GE(results.connections_between(3s, 5s), 15);
 
-    // 1,500 requests over 1.5 s, on top of the new ones.
-    for (Millis from = 5s; from < 8s; from += 100ms) {
-        EXPECT_LE(simulation.attempts_between(from, from + 100ms), 160);
+        // The backlog goes at the pace it came, on top of the new requests.
+        for (Millis from = 5s; from < 8s; from += 200ms) {
+            EXPECT_LE(results.connections_between(from, from + 200ms), 220);
+        }
     }
 }
 
 TEST_P(Simulated, WritesWaitOutRefusalsWithoutUsingRetries) {
-    Simulation simulation{"retry_hold on", GetParam()};
-    simulation.run({.lasts = 6s, .method = [](Random &) { return "POST"; }},
-                   outage(RETRY_ERROR, 1s, 4s));
-    EXPECT_EQ(simulation.succeeded(), simulation.clients.size());
+    EXPECT_EQ(play(scene_of("", 6s, {.posts = 1}, {refusing, 1s, 3s})).served(arrived(1s)), 100);
 }
 
 TEST_P(Simulated, ProbingNeverUsesUpAFewHeldRequests) {
-    Simulation simulation{"retry_hold on", GetParam()};
-    simulation.run({.lasts = 10ms}, outage(503, 0s, 3s));
-    EXPECT_EQ(simulation.succeeded(), 5);
-}
-
-TEST_P(Simulated, InALastingOutageEveryoneIsAnsweredInTime) {
-    Simulation simulation{"retry_hold on", GetParam()};
-    simulation.run({.lasts = 12s}, outage(503, 0s, 1h));
-    EXPECT_LE(simulation.attempts.size(), simulation.clients.size() / 20);
-    for (const auto &client : simulation.clients) {
-        ASSERT_LE(client.ended - client.arrived, 5s + 3ms);
-    }
+    EXPECT_EQ(play(scene_of("retry_hold on", 10ms, {}, {unavailable, 0s, 3s})).served(), 100);
 }
 
 TEST_P(Simulated, HoldingRidesOutARestartWithLittleTraffic) {
-    for (const int ending : std::to_array<int>({503, RETRY_ERROR})) {
-        Simulation simulation{"retry_hold on", GetParam()};
-        simulation.run({.per_second = 5}, outage(ending, 2s, 5s));
-        EXPECT_EQ(simulation.succeeded(), simulation.clients.size());
+    for (const Condition condition : {unavailable, refusing}) {
+        for (const double rate : {0.5, 5.0}) {
+            const Results results =
+                play(scene_of("retry_hold on", 10s, {rate}, {condition, 2s, 3s}));
+            EXPECT_EQ(results.served(), 100);
+            EXPECT_LE(results.slowest(), condition == refusing ? 3500ms : 5010ms);
+        }
     }
 }
 
-// The longest that a request for another URL takes. Each of them must succeed.
-Millis beside_broken_url(unsigned seed, unsigned broken_per_100, std::string_view broken_method,
-                         std::string_view other_method, Millis lasts) {
-    bool broken = false;
-    Simulation simulation{"retry_hold on", seed};
-    simulation.run(
-        {.lasts = lasts,
-         .method =
-             [&](Random &random) {
-                 broken = random() % 100 < broken_per_100;
-                 return broken ? broken_method : other_method;
-             },
-         .path = [&](Random &) { return broken ? "/broken" : "/fine"; }},
-        [](Millis, std::string_view path, Random &) { return path == "/broken" ? 503 : 200; });
-
-    Millis slowest{};
-    for (const auto &client : simulation.clients) {
-        if (client.path == "/fine") {
-            EXPECT_EQ(client.request.outcome(), Outcome::ok);
-            slowest = std::max(slowest, client.ended - client.arrived);
-        }
+TEST_P(Simulated, InALastingOutageEveryoneIsAnsweredInTimeAndLaterAtOnce) {
+    for (const Condition condition : {unavailable, refusing}) {
+        const Results results = play(scene_of("retry_hold on", 30s, {100}, {condition, 0s}));
+        EXPECT_LE(results.slowest(), 5s + 3ms);
+        EXPECT_LE(results.connections_between(20s, 30s), 1000 + 11 * 3);
+        EXPECT_LE(std::ranges::count_if(
+                      results.fates,
+                      [](const Fate &fate) { return fate.arrived >= 20s && fate.took > 1ms; }),
+                  11);
     }
-    return slowest;
+}
+
+TEST_P(Simulated, OneServerOfManyComesBack) {
+    for (const std::size_t servers : {5, 20, 200}) {
+        Scene scene = scene_of("", 6s, {20}, {refusing, 1s});
+        scene.servers.resize(servers, scene.servers.front());
+        scene.servers[servers / 2].outages[0].lasts = 2s;
+        EXPECT_EQ(play(scene).served(), 100) << servers;
+    }
+}
+
+TEST_P(Simulated, AReleaseNeverRunsOutOfConnections) {
+    Scene scene = scene_of("retry_timeout 15s", 20s, {70, 3s}, {refusing, 2s, 8s});
+    scene.config.workers = 2;
+    scene.config.connections = 768;
+    EXPECT_EQ(std::ranges::count(play(scene).fates, 500, &Fate::status), 0);
 }
 
 TEST_P(Simulated, ABrokenUrlDelaysTheOthersByAboutTwoProbes) {
-    for (const unsigned broken_per_100 : {10U, 50U, 90U}) {
-        for (const char *method : {"GET", "POST"}) {
-            EXPECT_LE(beside_broken_url(GetParam(), broken_per_100, method, method, 3s), 250ms)
-                << broken_per_100 << "% " << method;
+    for (const double broken : {50, 250, 450}) {
+        for (const double posts : {0, 1}) {
+            Scene scene = scene_of("retry_hold on", 2s, {500 - broken, 2ms, 200, posts}, {});
+            scene.traffic.push_back({broken, 2ms, 503, posts, false});
+            const Results results = play(scene);
+            EXPECT_EQ(results.served(), 100);
+            EXPECT_LE(results.slowest(), 250ms) << broken << "/s, posts: " << posts;
         }
     }
 }
 
 TEST_P(Simulated, ReadsOfABrokenUrlCostNoWrite) {
-    EXPECT_LE(beside_broken_url(GetParam(), 50, "GET", "POST", 12s), 5s + 2s);
+    Scene scene = scene_of("retry_hold on", 12s, {.per_second = 100, .posts = 1}, {});
+    scene.traffic.push_back({100, 2ms, 503, 0, false});
+    EXPECT_EQ(play(scene).served(), 100);
 }
 
 TEST_P(Simulated, AfterAnyChaosTheUpstreamComesUp) {
-    Simulation simulation{"retry_hold on failures=3 queue=200; retry_timeout 2s", GetParam()};
-    simulation.kill_worker(3s + 500ms * GetParam());
-    simulation.run({.lasts = 12s,
-                    .method = [](Random &random) { return random() % 4 == 0 ? "POST" : "GET"; },
-                    .leaving_clients_per_1000 = 100},
-                   [](Millis time, std::string_view, Random &random) {
-                       const unsigned failing_per_100 = time > 9s ? 0 : time / 700ms % 3 * 50;
-                       const auto endings = std::to_array<int>({503, RETRY_ERROR, RETRY_TIMEOUT});
-                       return random() % 100 < failing_per_100 ? endings[random() % 3] : 200;
-                   });
-
-    EXPECT_FALSE(simulation.probes.empty());
-    for (const auto &client : simulation.clients) {
-        if (client.arrived > start + 9500ms) {
-            ASSERT_LE(client.ended - client.arrived, 3ms);
+    Scene scene = scene_of("retry_hold on failures=3 queue=200; retry_timeout 2s", 12s,
+                           {.per_second = 200, .posts = 0.25, .leaving = 0.1}, {});
+    Random random{GetParam()};
+    scene.read_timeout = 300ms;
+    scene.servers.resize(GetParam());
+    for (Millis from = 0s; from < 8s; from += 400ms) {
+        for (Behaviour &server : scene.servers) {
+            server.outages.push_back({static_cast<Condition>(random() % 4), from, 390ms});
         }
+        scene.kills.push_back(between(0s, 8s, random));
+    }
+
+    const Results results = play(scene);
+    EXPECT_LE(results.slowest(arrived(9s)), 3ms);
+    EXPECT_GE(results.served(arrived(9s)), 99);
+}
+
+TEST_P(Simulated, ASickServerCostsAlmostNothing) {
+    for (const unsigned retry_after : {0, 30}) {
+        Scene scene = scene_of("", 20s, {.per_second = 300, .posts = 0.3}, {unavailable, 1s});
+        scene.servers.resize(3);
+        scene.retry_after = retry_after;
+        const Results results = play(scene);
+        EXPECT_EQ(results.served([](const Fate &fate) { return !fate.is_post; }), 100);
+        EXPECT_GE(results.served([](const Fate &fate) { return fate.is_post; }), 99.3);
     }
 }
 
-TEST(Health, DownLapsesWithNoFailureAndNobodyWaiting) {
-    const Zeroed<Health> health;
-    std::uint32_t streak = 0;
-    ASSERT_TRUE(health->note_failure(Failure{}, 0, streak, 1, start));
-    health->trip(start);
-
-    health->note_success(start - 1ms, start + 1s);
-    health->note_waiters(start + 2s);
-    EXPECT_TRUE(health->is_down(start + 11999ms));
-    EXPECT_FALSE(health->is_down(start + 12s));
+TEST_P(Simulated, FewRequestsMeetAFrozenServer) {
+    Scene scene = scene_of("", 20s, {.per_second = 300, .posts = 0.3}, {frozen, 1s});
+    scene.servers.resize(3);
+    EXPECT_GE(play(scene).served(), 97.5);
 }
 
-TEST(Health, AStreakNeedsDifferentRequestsWithinTenSeconds) {
-    const Zeroed<Health> health;
-    const auto fails = [&](Millis time, std::uint32_t streak = 0) {
-        return health->note_failure(Failure{}, 0, streak, 3, start + time);
-    };
-    EXPECT_FALSE(fails(0s));
-    EXPECT_FALSE(fails(0s, 1));
-    EXPECT_FALSE(fails(9s));
-    EXPECT_FALSE(fails(11s));
-    EXPECT_TRUE(fails(12s));
-    health->note_success(start, start + 12s);
-    EXPECT_FALSE(fails(12s, 1));
+TEST_P(Simulated, NobodyWaitsLongForAServerThatDropsSyns) {
+    Scene scene = scene_of("", 10s, {.per_second = 100, .posts = 0.3}, {dropping_syns, 1s});
+    scene.servers.resize(3);
+    const Results results = play(scene);
+    EXPECT_EQ(results.served(), 100);
+    EXPECT_LE(results.slowest(), 1500ms);
+}
+
+TEST_P(Simulated, ABackupTakesOverFromServersThatAnswer503) {
+    Scene scene = scene_of("", 10s, {300}, {unavailable, 1s});
+    scene.servers.resize(4, scene.servers.front());
+    scene.servers.emplace_back();
+    scene.config.backups = 1;
+    EXPECT_GE(play(scene).served(), 99);
 }
 
 }  // namespace

@@ -1,168 +1,148 @@
-#include "support.hpp"
+// What one request is told to do.
+
+#include "life.hpp"
 
 namespace retry::test {
 namespace {
 
-// One request, on a clock that follows its waits.
-class Life {
-public:
-    explicit Life(const std::string &configuration = "", bool idempotent = false)
-        : cluster_("retry_backoff jitter=none;" + configuration),
-          request(cluster_.request(start, 0, idempotent)) {}
+// A request that has a cluster to itself, with no jitter.
+struct Alone : private Cluster, Life {
+    explicit Alone(const std::string &directives = "", Request wanted = {}, std::size_t servers = 1)
+        : Cluster({.directives = "retry_backoff jitter=none;" + directives,
+                   .servers = servers,
+                   .next_upstream = {404, 503}}),
+          Life(*this, std::move(wanted)) {}
 
-    Verdict attempt(const Facts &facts, Millis takes = 0ms) {
-        request.admit(now_);
-        now_ += takes;
-        const Verdict verdict = request.judge(facts, now_);
-        if (verdict.action == RETRY_WAIT) {
-            now_ += Millis{verdict.delay};
-            request.resume(now_);
-        }
-        return verdict;
-    }
-
-private:
-    Cluster cluster_;
-    Instant now_ = start;
-
-public:
-    Request request;
+    void skip(Millis time) { Cluster::now += time; }
 };
 
-Facts with_failover(Facts facts) {
-    facts.failover = true;
-    facts.untried_server = true;
-    return facts;
-}
-
-Facts with_hint(const char *retry_after) {
-    Facts facts = ended(503);
-    facts.hints.retry_after = text(retry_after);
-    return facts;
+Ending hint(const char *retry_after) {
+    return reply(503, {{"retry-after", retry_after}});
 }
 
 TEST(Verdict, ThreeRetriesThenTheDescription) {
-    Life life;
+    Alone life;
     for (const int delay : {100, 200, 400}) {
-        EXPECT_EQ(life.attempt(ended(503)).delay, delay);
+        EXPECT_EQ(life.attempt(reply(503)).delay, delay);
     }
-    const Verdict last = life.attempt(ended(502));
+    const Verdict last = life.attempt(reply(502));
     EXPECT_EQ(last.action, RETRY_DESCRIBE);
     EXPECT_TRUE(last.mark_exhausted && last.log);
-    EXPECT_EQ(life.request.outcome(), Outcome::exhausted);
-    EXPECT_EQ(life.request.attempts(), 4);
-    EXPECT_EQ(life.request.waited(start), 700ms);
+    EXPECT_EQ(life.outcome(), "exhausted");
+    EXPECT_EQ(life.progress().attempts, 4);
+    EXPECT_EQ(life.progress().waited, 700);
 }
 
 TEST(Verdict, AWriteIsRetriedOnlyUntilItIsSent) {
-    Life life;
-    EXPECT_EQ(life.attempt(refused("POST")).action, RETRY_WAIT);
-    const Verdict sent = life.attempt(with_failover(ended(503, "POST")));
+    Alone life{"", {.method = "POST"}};
+    EXPECT_EQ(life.attempt(refused).action, RETRY_WAIT);
+    const Verdict sent = life.attempt(reply(503));
     EXPECT_EQ(sent.action, RETRY_PASS);
     EXPECT_FALSE(sent.mark_exhausted);
-    EXPECT_EQ(life.request.outcome(), Outcome::not_idempotent);
+    EXPECT_EQ(life.outcome(), "not_idempotent");
+
+    EXPECT_EQ(Alone("", {.method = "PUT"}, 2).attempt(reply(503)).action, RETRY_PASS);
 }
 
 TEST(Verdict, AWriteThatWasSentBeforeARedirectOnlyPassesUnreachableServers) {
-    Life life;
-    Facts facts = refused("POST");
-    facts.sent_earlier = true;
-    EXPECT_EQ(life.attempt(with_failover(facts)).action, RETRY_FAILOVER);
-    EXPECT_EQ(life.attempt(facts).action, RETRY_PASS);
+    const auto sent_earlier = [](retry_facts_t &facts) { facts.request.sent_earlier = true; };
+    Alone life{"", {.method = "POST", .adjust = sent_earlier}, 2};
+    EXPECT_EQ(life.attempt(refused).action, RETRY_FAILOVER);
+    EXPECT_EQ(life.attempt(refused).action, RETRY_PASS);
 }
 
 TEST(Verdict, BothMethodsMustPass) {
-    Facts redirected = ended(503, "POST");
-    redirected.method = text("GET");
-    Facts rewritten = ended(503, "GET");
-    rewritten.protocol = RETRY_HTTP1;
-    rewritten.head = text("POST / HTTP/1.0");
-    EXPECT_EQ(Life{}.attempt(redirected).action, RETRY_PASS);
-    EXPECT_EQ(Life{}.attempt(rewritten).action, RETRY_PASS);
-    EXPECT_EQ(Life("", true).attempt(rewritten).action, RETRY_WAIT);
+    const auto redirect = [](retry_facts_t &facts) { facts.request.client_method = {"POST", 4}; };
+    const auto rewrite = [](retry_facts_t &facts) { facts.request.head = {"POST /", 6}; };
+    EXPECT_EQ(Alone("", {.adjust = redirect}).attempt(reply(503)).action, RETRY_PASS);
+    EXPECT_EQ(Alone("", {.adjust = rewrite}).attempt(reply(503)).action, RETRY_PASS);
+    EXPECT_EQ(Alone("", {.idempotent = true, .adjust = rewrite}).attempt(reply(503)).action,
+              RETRY_WAIT);
 }
 
 TEST(Verdict, AStreamedBodyIsNeverSentTwice) {
-    Life life{"", true};
-    Facts facts = ended(503, "PUT");
-    facts.streamed = true;
-    EXPECT_EQ(life.attempt(facts).action, RETRY_PASS);
-    EXPECT_EQ(life.request.outcome(), Outcome::body);
+    const auto stream = [](retry_facts_t &facts) { facts.request.streamed = true; };
+    Alone life{"", {.method = "PUT", .idempotent = true, .adjust = stream}};
+    EXPECT_EQ(life.attempt(reply(503)).action, RETRY_PASS);
+    EXPECT_EQ(life.outcome(), "body");
 }
 
 TEST(Verdict, NginxKeepsItsFailoverForUnsentRequestsAndItsOwnConditions) {
-    Life life;
-    EXPECT_EQ(life.attempt(with_failover(refused("POST"))).action, RETRY_FAILOVER);
-    EXPECT_EQ(life.attempt(with_failover(ended(404))).action, RETRY_FAILOVER);
-    EXPECT_EQ(life.attempt(with_failover(ended(404, "PUT"))).action, RETRY_PASS);
-    EXPECT_EQ(life.request.outcome(), Outcome::ok);
+    EXPECT_EQ(Alone("", {.method = "POST"}, 2).attempt(refused).action, RETRY_FAILOVER);
+    EXPECT_EQ(Alone("", {}, 2).attempt(reply(404)).action, RETRY_FAILOVER);
+
+    Alone write{"", {.method = "PUT"}, 2};
+    EXPECT_EQ(write.attempt(reply(404)).action, RETRY_PASS);
+    EXPECT_EQ(write.outcome(), "ok");
 }
 
 TEST(Verdict, OnlyTheFirstDeadKeepaliveIsFree) {
-    Life life{"retry_budget 0% min=0"};
-    Facts facts = ended(RETRY_ERROR);
-    facts.dead_keepalive = true;
-    const Verdict first = life.attempt(facts, 60s);
-    EXPECT_EQ(std::pair(first.action, first.delay), std::pair(RETRY_WAIT, retry_msec_t{0}));
-    EXPECT_EQ(life.attempt(facts).action, RETRY_DESCRIBE);
+    Alone life{"retry_budget 0% min=0", {.pool = RETRY_POOLED}};
+    const Verdict first = life.attempt(reset, 60s);
+    EXPECT_EQ(first.action, RETRY_WAIT);
+    EXPECT_EQ(first.delay, 0);
+    EXPECT_EQ(life.attempt(reset).action, RETRY_DESCRIBE);
 }
 
 TEST(Verdict, FailoverOutlivesALimitUnlessItIsStrict) {
-    const Verdict moved = Life{}.attempt(with_failover(ended(RETRY_TIMEOUT)), 60s);
-    EXPECT_TRUE(moved.action == RETRY_WAIT && moved.delay == 0 && moved.untried_only);
+    Alone lax{"", {}, 2};
+    const Verdict moved = lax.attempt(timed_out, 60s);
+    EXPECT_TRUE(moved.action == RETRY_WAIT && moved.delay == 0);
+    EXPECT_EQ(lax.run(always(timed_out)).visits(), (std::vector<std::size_t>{0, 1}));
 
-    Life strict{"retry_timeout 5s strict"};
-    EXPECT_EQ(strict.attempt(with_failover(ended(RETRY_TIMEOUT)), 5s).action, RETRY_PASS);
-    EXPECT_EQ(strict.request.outcome(), Outcome::deadline);
+    Alone strict{"retry_timeout 5s strict", {}, 2};
+    EXPECT_EQ(strict.attempt(timed_out, 5s).action, RETRY_PASS);
+    EXPECT_EQ(strict.outcome(), "deadline");
 }
 
 TEST(Verdict, AfterFailoverPastAHintNoServerIsAskedAgain) {
-    Life life;
-    EXPECT_EQ(life.attempt(with_failover(with_hint("3600"))).delay, 0);
-    EXPECT_EQ(life.attempt(ended(503)).action, RETRY_DESCRIBE);
-    EXPECT_EQ(life.request.outcome(), Outcome::retry_after);
+    Alone life{"retry_servers untried", {}, 2};
+    EXPECT_EQ(life.attempt(hint("3600")).delay, 0);
+    EXPECT_EQ(life.attempt(reply(503)).action, RETRY_DESCRIBE);
+    EXPECT_EQ(life.outcome(), "retry_after");
 }
 
 TEST(Verdict, AHintAppliesToTheNextWaitOnly) {
-    Life life;
-    EXPECT_EQ(life.attempt(with_hint("3")).delay, 3001);
-    EXPECT_EQ(life.attempt(ended(503)).delay, 200);
-    EXPECT_EQ(Life{"retry_after off"}.attempt(with_hint("3")).delay, 100);
+    Alone life;
+    EXPECT_EQ(life.attempt(hint("3")).delay, 3001);
+    EXPECT_EQ(life.attempt(reply(503)).delay, 200);
+    EXPECT_EQ(Alone{"retry_after off"}.attempt(hint("3")).delay, 100);
 }
 
 TEST(Verdict, AClientErrorIsPassedOn) {
-    Life life{"retry_when http_429; retry_max 1"};
-    life.attempt(ended(429));
-    EXPECT_EQ(life.attempt(ended(429)).action, RETRY_PASS);
+    Alone life{"retry_when http_429; retry_max 1"};
+    life.attempt(reply(429));
+    EXPECT_EQ(life.attempt(reply(429)).action, RETRY_PASS);
 }
 
 TEST(Verdict, TheBudgetMarksEvenAFirstRefusal) {
-    const Verdict verdict = Life{"retry_budget 0% min=0"}.attempt(ended(503));
+    const Verdict verdict = Alone{"retry_budget 0% min=0"}.attempt(reply(503));
     EXPECT_TRUE(verdict.action == RETRY_PASS && verdict.mark_exhausted && verdict.refusals == 1);
 }
 
 TEST(Verdict, AStaleEntryComesBeforeARetryButAfterFailover) {
-    Facts facts = ended(RETRY_ERROR);
-    facts.stale = true;
-    Life life;
-    EXPECT_EQ(life.attempt(with_failover(facts)).action, RETRY_WAIT);
-    EXPECT_EQ(life.attempt(facts).action, RETRY_PASS);
-    EXPECT_EQ(life.request.outcome(), Outcome::stale);
+    Alone life{"", {.adjust = [](retry_facts_t &facts) { facts.stock.serves_stale = true; }}, 2};
+    EXPECT_EQ(life.attempt(reset).action, RETRY_WAIT);
+    EXPECT_EQ(life.attempt(reset).action, RETRY_PASS);
+    EXPECT_EQ(life.outcome(), "stale");
 }
 
 TEST(Verdict, ADryRunOnlyReports) {
-    Life life{"retry_dry_run on"};
-    const Verdict verdict = life.attempt(ended(503));
+    Alone life{"retry_dry_run on"};
+    const Verdict verdict = life.attempt(reply(503));
     EXPECT_TRUE(verdict.action == RETRY_STAND_ASIDE && verdict.log);
-    EXPECT_EQ(life.request.outcome(), Outcome::dry_run);
+    EXPECT_EQ(life.outcome(), "dry_run");
 }
 
 TEST(Clock, LeavesOutTheWaitForTheClientExceptWhenStrict) {
-    Life life{"retry_try_timeout 1s; retry_timeout 5s strict"};
-    EXPECT_EQ(life.request.clock(RETRY_CLOCK_RESTART, start), 1s);
-    EXPECT_EQ(life.request.clock(RETRY_CLOCK_PAUSE, start + 300ms), 4700ms);
-    EXPECT_EQ(life.request.clock(RETRY_CLOCK_RUN, start + 3s), 700ms);
-    EXPECT_EQ(life.request.clock(RETRY_CLOCK_RESTART, start + 4500ms), 500ms);
+    Alone life{"retry_try_timeout 1s; retry_timeout 5s strict"};
+    EXPECT_EQ(life.time_limit(), 1s);
+    life.skip(300ms);
+    EXPECT_EQ(life.clock(RETRY_CLOCK_PAUSE), 4700ms);
+    life.skip(2700ms);
+    EXPECT_EQ(life.clock(RETRY_CLOCK_RUN), 700ms);
+    life.skip(1500ms);
+    EXPECT_EQ(life.clock(RETRY_CLOCK_RESTART), 500ms);
 }
 
 }  // namespace

@@ -1,0 +1,114 @@
+#pragma once
+
+// One request inside nginx. It plays the part of lifecycle.c and choice.c, or of stock nginx.
+
+#include <map>
+
+#include "cluster.hpp"
+
+namespace retry::test {
+
+using Verdict = retry_verdict_t;
+
+struct Request {
+    std::string_view method = "GET";
+    bool idempotent = false;
+    std::size_t worker = 0;
+    std::size_t client = 0;                          // what a hash balancer goes by
+    std::string host;                                // one that is only known at run time
+    retry_connection_t pool = RETRY_NEW_CONNECTION;  // what the balancer offers
+    std::function<void(retry_facts_t &)> adjust;     // for rarer facts
+};
+
+// How a connection ends.
+struct Ending {
+    retry_ending_kind_t kind = RETRY_REPLY;
+    unsigned status = 200;
+    retry_reach_t reach = RETRY_SENT;
+    bool expired = false;
+    std::map<std::string, std::string, std::less<>> headers;
+};
+
+inline Ending reply(unsigned status, decltype(Ending::headers) headers = {}) {
+    return {.status = status, .headers = std::move(headers)};
+}
+
+inline const Ending refused{RETRY_ERROR, 502, RETRY_UNCONNECTED};
+inline const Ending reset{RETRY_ERROR, 502};
+inline const Ending timed_out{RETRY_TIMEOUT, 504};
+inline const Ending never_connected{RETRY_TIMEOUT, 504, RETRY_UNCONNECTED};
+
+// After RETRY_PROCEED and RETRY_FAILOVER the request has a connection to server().
+class Call {
+public:
+    Call(Cluster &cluster, Request wanted);
+    Call(const Call &) = delete;
+    Call &operator=(const Call &) = delete;
+
+    Verdict start();
+    // The server has accepted the connection.
+    void connected();
+    // Whether a connection that is still not made should be ended.
+    bool gives_way();
+    Verdict end(const Ending &ending);
+    Verdict resume();
+    // The body of an accepted reply has ended.
+    void finish(retry_ending_kind_t kind, bool sized = true);
+    Verdict abandon(bool client_left);
+    Millis clock(retry_clock_t change);
+
+    std::size_t server() const { return visits_.back(); }
+    // The server of each connection so far.
+    const std::vector<std::size_t> &visits() const { return visits_; }
+    bool is_pooled() const { return is_pooled_; }
+    Millis time_limit() const { return Millis{plan_.time_limit}; }
+    // What the client gets, if the last verdict was final.
+    unsigned status() const { return status_; }
+    retry_progress_t progress() const;
+    std::string_view outcome() const;
+
+    static void wake(retry_exchange_t *exchange);
+
+    Request request;
+    std::function<void()> on_wake;
+
+private:
+    struct Exchange {
+        retry_exchange_t state;
+        Call *call;
+    };
+
+    retry_exchange_t *exchange() { return &exchange_.state; }
+    retry_msec_t now() const;
+    std::int64_t second() const { return now() / 1000; }
+    bool is_stock() const { return cluster_.config.is_stock; }
+
+    retry_server_t listed(std::size_t server) const;
+    bool may_fail_over(const Ending &ending) const;
+    retry_facts_t gather(const Ending &ending);
+    retry_facts_t gather_for_outage();
+
+    Verdict attempt();
+    Verdict connect(retry_action_t action);
+    std::optional<std::size_t> choose_server();
+    void unbench(const retry_choice_t &choice);
+    Verdict judge(const Ending &ending);
+    void release(bool failed);
+    Verdict note(const Verdict &verdict);
+
+    Exchange exchange_{{}, this};
+    Cluster &cluster_;
+    Worker &worker_;
+    Peers addresses_;  // of a run-time host
+    Peers &peers_;
+    Balancer balancer_;
+    retry_plan_t plan_{.time_limit = -1};
+    std::vector<std::size_t> visits_;
+    std::size_t first_of_attempt_ = 0;
+    unsigned status_ = 0;
+    bool has_connection_ = false;
+    bool is_pooled_ = false;
+    bool was_sent_ = false;
+};
+
+}  // namespace retry::test

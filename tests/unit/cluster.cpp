@@ -1,0 +1,127 @@
+#include "cluster.hpp"
+
+#include <unistd.h>
+
+#include <iterator>
+#include <sstream>
+#include <stdexcept>
+
+#include "api/bridge.hpp"
+#include "call.hpp"
+#include "stand_ins.hpp"
+
+namespace retry::test {
+namespace {
+
+thread_local Worker *current_worker;
+
+void set_directives(retry_policy_t *policy, const std::string &directives) {
+    std::istringstream lines{directives};
+    for (std::string line; std::getline(lines, line, ';');) {
+        std::istringstream in{line};
+        const std::vector<std::string> words{std::istream_iterator<std::string>{in}, {}};
+        std::vector<retry_text_t> texts;
+        std::ranges::transform(words, std::back_inserter(texts), text);
+
+        retry_message_t error;
+        if (!words.empty() &&
+            !retry_policy_set(policy, texts.data(), texts.size(), parse_time, &error)) {
+            throw std::invalid_argument{std::string(error.data, error.size)};
+        }
+    }
+}
+
+void visit_peers(void *peers, retry_visitor_pt visit, void *visitor) {
+    for (const Peer &peer : *static_cast<Peers *>(peers)) {
+        const retry_server_t server{&peer, text(peer.address)};
+        visit(visitor, &server);
+    }
+}
+
+}  // namespace
+
+void Worker::enter() {
+    current_worker = this;
+}
+
+Cluster::Cluster(Config settings) : config(std::move(settings)), workers_(config.workers) {
+    for (std::size_t index = 0; index < config.servers + config.backups; ++index) {
+        peers_.push_back({.address = "server" + std::to_string(index),
+                          .is_backup = index >= config.servers,
+                          .max_fails = config.max_fails,
+                          .max_conns = config.max_conns});
+    }
+    for (std::size_t index = 0; index < config.workers; ++index) {
+        respawn(index);
+    }
+}
+
+// Each worker builds the configuration for itself, in place of the copy that a fork would give it.
+void Cluster::build(Worker &worker, std::size_t index) {
+    const retry_gateway_t *previous = masters_.empty() ? nullptr : masters_.back().gateway.get();
+    worker.gateway = {retry_gateway_create(previous, nullptr, 0), retry_gateway_destroy};
+    retry_gateway_t *gateway = worker.gateway.get();
+
+    worker.policy = retry_policy_create(gateway);
+    set_directives(worker.policy, "retry on;" + config.directives);
+
+    retry_message_t error;
+    const retry_group_facts_t group{
+        .name = text("api"), .balancer = config.balancer, .servers = {visit_peers, &worker.peers}};
+    worker.upstream = retry_gateway_upstream(gateway, group.name, worker.policy, &error);
+    worker.dynamic = retry_gateway_dynamic(gateway, worker.policy, &error);
+    worker.route =
+        retry_gateway_route(gateway, worker.upstream, retry_gateway_group(gateway, &group));
+
+    for (std::size_t zone = 0; zone < retry_gateway_zones(gateway); ++zone) {
+        if (zone == zones_.size()) {
+            zones_.emplace_back(retry_zone_size(zone));
+        }
+        retry_gateway_add_zone(gateway, zones_[zone].memory());
+    }
+
+    const retry_worker_t callbacks{[] { return current_worker->room; }, Call::wake, parse_date};
+    retry_gateway_attach(gateway, masters_.size() * config.workers + index, getpid(), &callbacks);
+
+    // The C API takes no seed for the jitter.
+    api::core(worker.upstream).worker().random.seed(std::size_t{config.seed} * 100 + index);
+}
+
+void Cluster::respawn(std::size_t index) {
+    Worker &worker = workers_[index] = {};
+    worker.peers = peers_;
+    worker.room = {config.connections, config.connections, 1'000'000, 1'000'000};
+    if (!config.is_stock) {
+        build(worker, index);
+    }
+}
+
+void Cluster::reload(const std::function<void(Peers &)> &change_servers) {
+    change_servers(peers_);
+    masters_.push_back(std::move(workers_.front()));
+    for (std::size_t index = 0; index < config.workers; ++index) {
+        respawn(index);
+    }
+}
+
+Millis Cluster::poll(std::size_t index) {
+    Worker &worker = workers_[index];
+    worker.enter();
+    return Millis{
+        retry_gateway_poll(worker.gateway.get(), (now + worker.ahead).time_since_epoch().count())};
+}
+
+double Cluster::metric(std::string_view series) {
+    retry_scrape_t *scrape =
+        retry_scrape_create(worker().gateway.get(), now.time_since_epoch().count());
+    std::string all;
+    for (bool last = false; !last;) {
+        all += view(retry_scrape_next(scrape, &last));
+    }
+    retry_scrape_destroy(scrape);
+
+    const std::size_t found = all.find('\n' + std::string(series) + ' ');
+    return found == std::string::npos ? -1 : std::stod(all.substr(found + series.size() + 2, 20));
+}
+
+}  // namespace retry::test

@@ -1,0 +1,79 @@
+#pragma once
+
+// A configuration and its workers, built through retry.h as the shim does it. Only this file's
+// source and call.cpp call the C API.
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "balancer.hpp"
+#include "core/time.hpp"
+#include "zeroed.hpp"
+
+namespace retry::test {
+
+class Call;
+
+inline constexpr Instant start{1'000'000ms};
+
+// One location, and the upstream "api" that it sends to.
+struct Config {
+    std::string directives;  // such as "retry_max 2; retry_hold on"
+    std::size_t servers = 1;
+    std::size_t backups = 0;
+    unsigned max_fails = 1;
+    unsigned max_conns = 0;
+    retry_balancer_t balancer = RETRY_SPREADS;
+    std::set<unsigned> next_upstream;  // statuses, besides error and timeout
+    std::size_t workers = 1;
+    std::size_t connections = 768;
+    bool is_stock = false;  // the module is not loaded
+    unsigned seed = 1;
+};
+
+struct Worker {
+    std::unique_ptr<retry_gateway_t, void (*)(retry_gateway_t *)> gateway{nullptr, nullptr};
+    retry_policy_t *policy = nullptr;
+    retry_upstream_t *upstream = nullptr;
+    retry_upstream_t *dynamic = nullptr;
+    retry_route_t *route = nullptr;
+    Peers peers;
+    retry_room_t room{};
+    Millis ahead{};  // of the cluster's clock
+
+    // The core's callbacks carry no context, so a thread says which worker it plays.
+    void enter();
+};
+
+class Cluster {
+public:
+    explicit Cluster(Config settings = {});
+
+    Worker &worker(std::size_t index = 0) { return workers_[index]; }
+    // As the master does once that worker has died.
+    void respawn(std::size_t index);
+    // New workers, in other slots, take over. The old ones must have no request left.
+    void reload(const std::function<void(Peers &)> &change_servers);
+
+    // Returns when to call again; negative if nobody is held.
+    Millis poll(std::size_t index = 0);
+    // The value of one series, such as gateway_retry_waiting{upstream="api"}; -1 if there is none.
+    double metric(std::string_view series);
+
+    const Config config;
+    Instant now = start;
+
+private:
+    void build(Worker &worker, std::size_t index);
+
+    Peers peers_;
+    std::deque<Zone> zones_;
+    std::deque<Worker> masters_;  // the configurations before this one
+    std::deque<Worker> workers_;
+};
+
+}  // namespace retry::test
