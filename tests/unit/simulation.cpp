@@ -159,12 +159,16 @@ private:
         results_.connections.push_back(agenda_.now());
         client.fate.server = call.server();
 
+        const auto expire = [this, &client, sends = client.sends] {
+            const retry_reach_t reach = client.sends == sends ? RETRY_UNCONNECTED : RETRY_SENT;
+            carry_out(client, client.call->end({RETRY_TIMEOUT, 504, reach, true}));
+        };
         if (call.time_limit() >= 0ms) {
-            end_after(client, call.time_limit(), {RETRY_TIMEOUT, 504, RETRY_SENT, true});
+            in_this_step(client, call.time_limit(), expire);
         }
-        in_this_step(client, Millis{RETRY_SLOW_CONNECTION}, [this, &client, sends = client.sends] {
+        in_this_step(client, Millis{RETRY_SLOW_CONNECTION}, [&client, expire, sends = client.sends] {
             if (client.sends == sends && client.call->gives_way()) {
-                end_after(client, 0ms, {RETRY_TIMEOUT, 504, RETRY_UNCONNECTED, true});
+                expire();
             }
         });
         send_syn(client, 0ms);
