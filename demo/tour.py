@@ -14,7 +14,7 @@ from stage import Service, flaky_upstream, nginx
 from traffic import Reply, get, steady_load
 
 # The locations of nginx-conf/demo.conf.
-SETTINGS = {"stock": "stock nginx", "retry": "retry on", "hold": "retry on + retry_hold on"}
+SETTINGS = {"stock": "stock nginx", "retry": "retry on"}
 BAR_WIDTH = 25
 RESTART_SECONDS = 3
 
@@ -31,12 +31,12 @@ def show_success(location: str, replies: list[Reply]) -> None:
     share = sum(reply.status == 200 for reply in replies) / len(replies)
     bar = ("#" * round(share * BAR_WIDTH)).ljust(BAR_WIDTH, ".")
     slowest = max(reply.seconds for reply in replies)
-    show(f"{SETTINGS[location]:<25}{bar} {share:6.1%} of {len(replies)}, slowest {slowest:.2f} s")
+    show(f"{SETTINGS[location]:<14}{bar} {share:6.1%} of {len(replies)}, slowest {slowest:.2f} s")
 
 
-def compare(gateway: Service, locations: list[str], path: str, rate: int, seconds: int) -> None:
-    paths = [f"/{location}{path}" for location in locations]
-    for location, replies in zip(locations, steady_load(gateway, paths, rate, seconds)):
+def compare(gateway: Service, path: str, rate: int, seconds: int) -> None:
+    paths = [f"/{location}{path}" for location in SETTINGS]
+    for location, replies in zip(SETTINGS, steady_load(gateway, paths, rate, seconds)):
         show_success(location, replies)
 
 
@@ -48,7 +48,7 @@ def show_log(error_log: Path, trace_id: str) -> None:
 
 def flaky_traffic(gateway: Service) -> None:
     heading("1. The upstream fails one request in five. How many succeed?")
-    compare(gateway, ["stock", "retry"], "/flaky", rate=100, seconds=3)
+    compare(gateway, "/flaky", rate=100, seconds=3)
 
 
 def one_request(gateway: Service, error_log: Path) -> None:
@@ -73,15 +73,13 @@ def giving_up(gateway: Service, error_log: Path) -> None:
 def restart_under_load(gateway: Service, upstream: Service) -> None:
     heading(f"4. The upstream is killed, and is back {RESTART_SECONDS} s later. How many succeed?")
     with ThreadPoolExecutor() as pool:
-        load = pool.submit(
-            compare, gateway, list(SETTINGS), "/", rate=50, seconds=RESTART_SECONDS + 2
-        )
+        load = pool.submit(compare, gateway, "/", rate=50, seconds=RESTART_SECONDS + 2)
         time.sleep(1)
         upstream.stop()
         time.sleep(RESTART_SECONDS)
         upstream.start()
         load.result()
-    show("\nRetries cover blips of under a second. Holding makes requests wait for the restart.")
+    show("\nA request that reaches no server waits for one, for up to retry_timeout (5 s).")
 
 
 def metrics(gateway: Service) -> None:

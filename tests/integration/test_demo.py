@@ -30,10 +30,10 @@ def test_demo_shows_each_scene(demo):
     output, _ = demo.communicate(timeout=6 * PATIENCE)
 
     assert demo.returncode == 0
-    flaky_stock, flaky_retry, restart_stock, _, restart_hold = map(
+    flaky_stock, flaky_retry, restart_stock, restart_retry = map(
         float, re.findall(r"([\d.]+)% of", output))
     assert flaky_stock < 95 < flaky_retry
-    assert restart_stock < 70 and restart_hold > 95
+    assert restart_stock < 70 and restart_retry > 95
     assert "503, 503, 200" in output
     assert "retry: trace_id=demo-2 attempt=3 reason=http_503" in output
     assert "Retry-Exhausted: 4" in output

@@ -1,20 +1,18 @@
 """Each example in nginx-conf/ starts, and does what its comments say."""
 
-import time
-
 import grpc
 import pytest
 
 from support.binary import ROOT
 from support.dns import NameServer
 from support.grpc_peer import GrpcClient, GrpcUpstream
+from support.holding import wait_for_refusals
 from support.metrics import Metrics
 from support.shipped import start_shipped
 from support.steps import Reply
 from support.waiting import eventually, lasted
 
 TRACE_ID = "0123456789abcdef0123456789abcdef"
-LONGER_THAN_THREE_RETRIES = 1
 
 
 @pytest.fixture
@@ -77,7 +75,7 @@ def test_restarts_holds_posts_until_the_application_is_back(example, upstream):
     orders = [b"order %d" % number for number in range(10)]
 
     clients = [gateway.send("POST", "/", body=order) for order in orders]
-    time.sleep(LONGER_THAN_THREE_RETRIES)
+    wait_for_refusals(gateway, 4 * len(orders) + 1)  # more than their retries
     app.open()
 
     assert [client.response().status for client in clients] == [201] * len(orders)
