@@ -127,7 +127,7 @@ def test_a_blip_that_benches_every_server_is_no_blackout(nginx, upstream, balanc
     assert nginx.outcomes(11)[-1] == "ok"
 
 
-def test_benched_servers_are_each_tried_once_per_base(nginx, upstream):
+def test_benched_servers_are_all_tried_at_the_pace_of_base(nginx, upstream):
     first, second, down = upstream(CLOSE), upstream(CLOSE), upstream()
     nginx.start(f"{PASS} retry on; retry_backoff base=100ms max=100ms; retry_max 100;"
                 "retry_timeout 0; retry_budget off;",
@@ -138,7 +138,8 @@ def test_benched_servers_are_each_tried_once_per_base(nginx, upstream):
     before, start = len(all_hits(first, second)), time.monotonic()
     for _ in range(10):
         nginx.send()
-    first.wait_for_hits(7), second.wait_for_hits(7)
+    first.wait_for_hits(12), second.wait_for_hits(12)
     tries = len(all_hits(first, second)) - before
-    assert lasted(time.monotonic() - start, (tries / 2 - 2) * 0.1)
-    assert abs(len(first.hits) - len(second.hits)) <= 2 and down.connections == 0
+    # Each is tried while benched, and once more when an accepted connection has put it back.
+    assert lasted(time.monotonic() - start, (tries / 4 - 2) * 0.1)
+    assert down.connections == 0

@@ -51,22 +51,35 @@ def test_a_new_request_does_not_wait_for_the_release(nginx, held):
     assert (new["retry_outcome"], new["retry_wait_time"]) == ("ok", "0.000")
 
 
-def test_a_relapse_halves_the_pace(nginx, held):
-    api = held()
-    clients = queue_up(nginx, 16, gap=0.05)
+@pytest.fixture
+def relapsed(nginx, upstream):
+    """An upstream that went down again early in a release, and the clients of that release."""
+    api = upstream(closed=True)
+    nginx.start("proxy_pass http://api;", http=group(api) + hold(),
+                server="location /hurried { proxy_pass http://api; retry_timeout 700ms; }")
+    nginx.send("GET", "/first")
+    wait_for_refusals(nginx, 5)
+    clients = queue_up(nginx, 20, gap=0.05)
 
     def relapse(hit):
         api.stop_listening()
         return 200
 
-    api.script(200, 200, relapse, 200)
+    api.script(200, relapse, 200)
     api.open()
-    api.wait_for_hits(3)
-    wait_for_down(nginx)
+    api.wait_for_hits(2)
     wait_for_refusals(nginx, refusals(nginx) + 6)
+    return api, clients
+
+
+def test_a_relapse_halves_the_pace_and_refuses_those_whose_time_runs_out(nginx, relapsed):
+    api, clients = relapsed
     left, opened = nginx.metrics().waiting(), time.monotonic()
+    hurried = nginx.send("POST", "/hurried")
+    nginx.wait_for_waiting(left + 1)
     api.open()
-    assert statuses(clients) == {200}
+    assert hurried.response().problem()["outcome"] == "down"
+    assert statuses(clients) == {200} and "/hurried" not in [hit.uri for hit in api.hits]
     assert lasted(released(api)[-1].time - opened, (left - 2) * 0.098)
 
 

@@ -61,5 +61,16 @@ def uwsgi(at, relay_to, protocol):
                   "--wsgi-file", APPS / "relay.py", RELAY_TO=f"http://{relay_to}")
 
 
+def gunicorn(at, relay_to):
+    """With threads, since its default worker keeps no connection."""
+    return Server(at, "gunicorn", "--bind", str(at), "--threads", "8", "--chdir", APPS, "relay",
+                  RELAY_TO=f"http://{relay_to}", PYTHONDONTWRITEBYTECODE="1")
+
+
+def node(at, relay_to):
+    return Server(at, "node", APPS / "relay.js", at.host, str(at.number),
+                  RELAY_TO=f"http://{relay_to}")
+
+
 def memcached(at):
     return Server(at, "memcached", "-u", getpass.getuser(), "-l", at.host, "-p", str(at.number))
