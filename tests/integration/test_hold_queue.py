@@ -61,11 +61,13 @@ def relapsed(nginx, upstream):
     wait_for_refusals(nginx, 5)
     clients = queue_up(nginx, 20, gap=0.05)
 
+    unpooled = Reply(headers={"Connection": "close"})
+
     def relapse(hit):
         api.stop_listening()
-        return 200
+        return unpooled
 
-    api.script(200, relapse, 200)
+    api.script(unpooled, relapse, unpooled)
     api.open()
     api.wait_for_hits(2)
     wait_for_refusals(nginx, refusals(nginx) + 6)

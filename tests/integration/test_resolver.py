@@ -94,9 +94,11 @@ def test_a_resolve_server_changes_during_a_wait(nginx, dns, hosts, at_first, hol
     old, new = hosts
     old.close()
     dns.addresses = at_first
+    # nginx would remember a failed look-up for 10 s.
+    resolver = dns.directive.replace(";", " valid=1s;")
     nginx.start(f"proxy_pass http://api; {PATIENT} {hold}",
                 http=group(f"api.test:{old.at.number} resolve", balancer="zone api 128k;",
-                           extra=f"{dns.directive} resolver_timeout 1s;"))
+                           extra=f"{resolver} resolver_timeout 1s;"))
     client = nginx.send("POST", body=b"order")
     nginx.wait_for_waiting(1)
     dns.addresses = ["127.0.0.2"]
