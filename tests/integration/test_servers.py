@@ -141,6 +141,21 @@ def test_long_polls_do_not_make_a_server_look_frozen(nginx, upstream, beside):
     assert len(servers[0].hits) == len(servers[1].hits)
 
 
+def test_nor_does_a_quiet_second_in_which_every_server_has_only_long_polls(nginx, upstream):
+    news = threading.Event()
+    servers = [upstream(lambda hit: Reply(delay=news if hit.uri == "/poll" else 0))
+               for _ in range(2)]
+    nginx.start(f"{PASS} {RETRY}", http=group(*servers))
+    for _ in range(8):
+        nginx.send("GET", "/poll")
+    for server in servers:
+        server.wait_for_hits(4)
+    time.sleep(1.05)
+    assert nginx.statuses(20, "POST") == {200}
+    news.set()
+    assert [len(server.hits) for server in servers] == [14, 14]
+
+
 def test_it_is_tested_after_1_s_and_again_2_s_later(nginx, upstream):
     sick = upstream()
     nginx.start(f"{PASS} {RETRY}", http=group(sick, upstream()))
