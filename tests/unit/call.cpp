@@ -258,7 +258,9 @@ Verdict Call::end(const Ending &ending) {
     if (!is_stock()) {
         plan_.time_limit = clock(RETRY_CLOCK_RESTART).count();
     }
-    return connect(RETRY_FAILOVER);
+    Verdict next = connect(RETRY_FAILOVER);
+    next.blames = verdict.blames;
+    return next;
 }
 
 void Call::release(bool failed) {

@@ -1,3 +1,4 @@
+#include "core/request/hints.hpp"
 #include "core/request/methods.hpp"
 #include "core/request/trace_id.hpp"
 #include "support.hpp"
@@ -147,6 +148,64 @@ TEST(WireMethod, IsReadFromHttp) {
     EXPECT_EQ(wire_method(RETRY_HTTP2, start + bytes({0x83})), "POST");
     EXPECT_EQ(wire_method(RETRY_HTTP2, start + bytes({0x42, 3}) + "PUT"), "PUT");
     EXPECT_EQ(wire_method(RETRY_HTTP2, start + bytes({0x42, 0x83}) + "GET"), "");
+}
+
+// The codes of RFC 7541, appendix B.
+std::string huffman(std::string_view method) {
+    std::string bits;
+    for (const char c : method) {
+        const std::size_t six = std::string_view{"A-_"}.find(c);
+        const std::size_t seven = std::string_view{"BCDEFGHIJKLMNOPQRSTUVWY"}.find(c);
+        bits += six != std::string::npos     ? std::array{"100001", "010110", "100010"}.at(six)
+                : seven != std::string::npos ? fmt::format("{:b}", 0x5d + seven)
+                : c == 'X'                   ? "11111100"
+                                             : "11111101";
+    }
+    bits.append((8 - bits.size() % 8) % 8, '1');
+
+    std::string coded;
+    for (std::size_t bit = 0; bit < bits.size(); bit += 8) {
+        coded += static_cast<char>(std::stoi(bits.substr(bit, 8), nullptr, 2));
+    }
+    return coded;
+}
+
+TEST(WireMethod, IsReadFromHuffmanCodeUnlessThePaddingIsWrong) {
+    const auto read = [](const std::string &coded) {
+        return wire_method(RETRY_HTTP2, std::string(24, 'p') +
+                                            bytes({0, 0, 2 + coded.size(), 1, 0, 0, 0, 0, 1}) +
+                                            bytes({0x42, 0x80 | coded.size()}) + coded);
+    };
+    Random random{1};
+    for (int round = 0; round < 2000; ++round) {
+        std::string method(1 + random() % 20, ' ');
+        std::ranges::generate(method,
+                              [&] { return "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_"[random() % 28]; });
+        ASSERT_EQ(read(huffman(method)), method);
+        ASSERT_EQ(read(huffman(method) + '\xff'), "") << method;
+    }
+}
+
+TEST(KeepAlive, HalfTheTimeoutIsTrustedAmongAnyParameters) {
+    Random random{1};
+    for (int round = 0; round < 2000; ++round) {
+        const auto seconds = random() % 100'000;
+        const auto blank = [&] { return std::string(random() % 3, ' '); };
+        std::vector<std::string> parameters{"max=100", "xtimeout=1", "timeout", "timeout=soon", ""};
+        parameters.push_back(fmt::format("{}{}{}={}{}", blank(), round % 2 ? "Timeout" : "timeout",
+                                         blank(), blank(), seconds));
+        std::shuffle(parameters.begin(), parameters.end(), random);
+
+        const std::string header = fmt::to_string(fmt::join(parameters, round % 3 ? "," : ";"));
+        ASSERT_EQ(pooled_patience(header, round % 5 == 0), 500ms * seconds) << header;
+    }
+}
+
+TEST(KeepAlive, WithoutATimeoutOnlyTlsIsTrustedBeyondASecond) {
+    for (const char *header : {"", "max=5", "timeout=-1", "timeout="}) {
+        EXPECT_EQ(pooled_patience(header, false), 1s);
+        EXPECT_EQ(pooled_patience(header, true), forever);
+    }
 }
 
 }  // namespace

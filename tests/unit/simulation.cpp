@@ -166,11 +166,12 @@ private:
         if (call.time_limit() >= 0ms) {
             in_this_step(client, call.time_limit(), expire);
         }
-        in_this_step(client, Millis{RETRY_SLOW_CONNECTION}, [&client, expire, sends = client.sends] {
-            if (client.sends == sends && client.call->gives_way()) {
-                expire();
-            }
-        });
+        in_this_step(client, Millis{RETRY_SLOW_CONNECTION},
+                     [&client, expire, sends = client.sends] {
+                         if (client.sends == sends && client.call->gives_way()) {
+                             expire();
+                         }
+                     });
         send_syn(client, 0ms);
     }
 

@@ -1,0 +1,117 @@
+// The rules that would take a test through nginx many seconds.
+
+#include "life.hpp"
+
+namespace retry::test {
+namespace {
+
+bool is_down(Cluster &cluster) {
+    return cluster.metric(R"(gateway_retry_upstream_down{upstream="api"})") == 1;
+}
+
+// How many requests in a row may retry a timeout.
+int slow_retries(Cluster &cluster) {
+    for (int count = 0;; ++count) {
+        Life life{cluster};
+        if (!is_waiting(life.attempt(timed_out)) || count == 200) {
+            return count;
+        }
+        life.resume();
+        life.abandon(true);
+    }
+}
+
+TEST(Holding, ALoneRequestMakesItsRetriesIsHeldAndThenGivesUp) {
+    for (const auto &[directives, limit] : {std::pair{"", 5s}, {"retry_timeout 0", 60s}}) {
+        Cluster cluster{{.directives = directives}};
+        Life life{cluster};
+        for (int retry = 0; retry < 3; ++retry) {
+            EXPECT_EQ(life.attempt(refused).action, RETRY_WAIT);
+        }
+        EXPECT_EQ(life.attempt(refused).action, RETRY_HOLD);
+
+        EXPECT_EQ(life.run(always(refused)).last.action, RETRY_DESCRIBE);
+        EXPECT_EQ(life.outcome(), "down");
+        EXPECT_EQ(cluster.now - start, limit);
+        EXPECT_EQ(cluster.metric(R"(gateway_retries_total{upstream="api",reason="error"})"), 3);
+    }
+}
+
+TEST(Holding, TroubleLapsesAfterTenQuietSeconds) {
+    Cluster cluster;
+    Life{cluster}.run(always(refused));
+    cluster.now += 9900ms;
+    EXPECT_TRUE(is_down(cluster));
+    cluster.now += 200ms;
+    EXPECT_FALSE(is_down(cluster));
+}
+
+TEST(Holding, FailuresMoreThanTenSecondsApartAreNoStreak) {
+    for (const Millis gap : {9s, 11s}) {
+        Cluster cluster{{.directives = "retry_hold on failures=2; retry_timeout 60s"}};
+        Life{cluster, {.method = "POST"}}.attempt(reply(503));
+        cluster.now += gap;
+        Life{cluster, {.method = "POST"}}.attempt(reply(503));
+        EXPECT_EQ(is_down(cluster), gap == 9s);
+    }
+}
+
+TEST(Holding, AfterThreeTimeoutsTheUpstreamIsOutUntilSomethingSucceeds) {
+    Cluster cluster{{.directives = "retry_timeout 4s"}};
+    for (int count = 0; count < 3; ++count) {
+        EXPECT_GT(Life{cluster}.run(always(refused)).progress().held_since, 0);
+    }
+    ASSERT_EQ(cluster.now - start, 12s);
+
+    // One request a second is retried, and nobody is held.
+    Life retried{cluster};
+    EXPECT_EQ(retried.attempt(refused).action, RETRY_WAIT);
+    Life other{cluster};
+    EXPECT_EQ(other.attempt(refused).action, RETRY_DESCRIBE);
+    EXPECT_EQ(other.outcome(), "down");
+    EXPECT_EQ(retried.run(always(refused)).progress().held_since, 0);
+
+    Life{cluster}.attempt(reply(200));
+    EXPECT_FALSE(is_down(cluster));
+    EXPECT_GT(Life{cluster}.run(always(refused)).progress().held_since, 0);
+}
+
+TEST(Holding, AReplyToAnOlderConnectionDoesNotEndAnOutage) {
+    Cluster cluster;
+    Life old{cluster};
+    cluster.now += 1ms;
+    Life{cluster}.run(always(refused));
+    old.attempt(reply(200));
+    EXPECT_TRUE(is_down(cluster));
+}
+
+TEST(SlowFailures, FiveAreRetriedAndThenOneInFiveSeconds) {
+    Cluster cluster{{.directives = "retry_hold off"}};
+    EXPECT_EQ(slow_retries(cluster), 5);
+    cluster.now += 4999ms;
+    EXPECT_EQ(slow_retries(cluster), 0);
+    cluster.now += 1ms;
+    EXPECT_EQ(slow_retries(cluster), 1);
+    cluster.now += 1h;
+    EXPECT_EQ(slow_retries(cluster), 5);
+}
+
+TEST(SlowFailures, EachSuccessEarnsOneUpToAHundred) {
+    for (const int successes : {10, 150}) {
+        Cluster cluster{{.directives = "retry_hold off; retry_budget 20% min=100"}};
+        for (int count = 0; count < successes; ++count) {
+            Life life{cluster};
+            life.attempt(reply(503), 1s);
+            life.attempt(reply(200));
+        }
+        EXPECT_EQ(slow_retries(cluster), std::min(5 + successes, 100));
+    }
+}
+
+TEST(SlowFailures, AreNotLimitedWithoutABudget) {
+    Cluster cluster{{.directives = "retry_hold off; retry_budget off"}};
+    EXPECT_EQ(slow_retries(cluster), 200);
+}
+
+}  // namespace
+}  // namespace retry::test
