@@ -45,8 +45,8 @@ typedef struct {
     retry_text_t method;        /* nginx's, for a protocol that carries none */
     retry_protocol_t protocol;
     retry_text_t head;       /* the request as it is sent, up to its body */
-    bool streamed;           /* nginx keeps no copy of the body */
-    bool sent_earlier;       /* to any upstream, before a redirect too */
+    bool body_lost;          /* it was streamed, and there is no copy */
+    bool sent_earlier;       /* before a redirect */
     bool unwanted;           /* the client has left, or nginx has given the request to another */
     retry_msec_t held_since; /* when it came, if it was held before a redirect; else 0 */
 } retry_request_facts_t;
@@ -54,7 +54,7 @@ typedef struct {
 typedef struct {
     retry_text_t (*header)(void *headers, retry_text_t lowercase_name); /* NULL without a reply */
     void *headers;
-    bool empty; /* its length is 0 */
+    int64_t length; /* negative if it has none */
     retry_msec_t wall_clock;
 } retry_reply_facts_t;
 
@@ -70,6 +70,27 @@ typedef struct {
     retry_page_t page_for_503;
 } retry_stock_facts_t;
 
+/* What an HTTP/2 server has sent before its reply. It is zero for each new connection. */
+typedef struct {
+    uint32_t refused;       /* a stream */
+    uint32_t first_ignored; /* the same, after a GOAWAY */
+    uint32_t to_skip;
+    uint8_t filled;
+    bool has_reply;
+    char start[13];
+} retry_frames_t;
+
+void retry_frames_read(retry_frames_t *frames, retry_text_t bytes);
+
+/* What is missing of a reply that broke. The texts point into its headers. */
+typedef struct {
+    retry_text_t etag;
+    retry_text_t encoding;
+    uint64_t first;
+    uint64_t last;
+    uint64_t total;
+} retry_remainder_t;
+
 typedef struct {
     retry_ending_t ending;
     retry_reach_t reach;
@@ -79,6 +100,8 @@ typedef struct {
     retry_reply_facts_t reply;
     retry_stock_facts_t stock;
     retry_server_list_t servers;
+    const retry_frames_t *frames;
+    const retry_remainder_t *remainder; /* NULL unless the attempt asked for one */
 } retry_facts_t;
 
 /* Verdicts */
@@ -92,7 +115,8 @@ typedef enum {
     RETRY_STAND_ASIDE, /* leave the rest to nginx, as with "retry off" */
     RETRY_SERVE_STALE, /* make no attempt; answer from the cache */
     RETRY_FAIL,        /* answer with status, as if nginx had met that failure */
-    RETRY_DESCRIBE     /* answer with the descriptive 503 */
+    RETRY_DESCRIBE,    /* answer with the descriptive 503 */
+    RETRY_CUT          /* leave the reply that has begun visibly unfinished */
 } retry_action_t;
 
 /* What kept a request from waiting. */
@@ -159,6 +183,8 @@ void retry_exchange_route(retry_exchange_t *exchange, retry_route_t *route);
 /* It goes to a host that is no group. */
 void retry_exchange_host(retry_exchange_t *exchange, retry_text_t host, unsigned port,
                          retry_msec_t now);
+/* Its body is streamed. Returns whether a retry could use a copy. */
+bool retry_exchange_keeps_body(retry_exchange_t *exchange, const retry_request_facts_t *request);
 /* The cache answered. */
 void retry_exchange_hit_cache(retry_exchange_t *exchange, retry_msec_t now);
 
@@ -196,8 +222,17 @@ typedef enum { RETRY_CLOCK_RESTART, RETRY_CLOCK_PAUSE, RETRY_CLOCK_RUN } retry_c
 retry_msec_t retry_exchange_clock(retry_exchange_t *exchange, retry_clock_t change,
                                   retry_msec_t now);
 
+typedef enum {
+    RETRY_ACCEPT_NOW,
+    RETRY_AWAIT_BODY,
+    RETRY_AWAIT_BODY_IN_TIME /* the attempt's clock runs on */
+} retry_await_t;
+
+/* A header has come, but nothing of the body that it promises. framed: its end will be marked. */
+retry_await_t retry_exchange_awaits_body(const retry_exchange_t *exchange, unsigned status,
+                                         bool buffered, bool framed);
 /*
- * A reply's header has come. Returns whether it is a plain success; if not, ask
+ * A reply has come. Returns whether it is a plain success; if not, ask
  * retry_exchange_judge(). trailers_only: it is an HTTP/2 reply that has already ended.
  */
 bool retry_exchange_accept(retry_exchange_t *exchange, unsigned status, bool trailers_only,
@@ -209,11 +244,20 @@ retry_verdict_t retry_exchange_judge(retry_exchange_t *exchange, const retry_fac
 retry_verdict_t retry_exchange_resume(retry_exchange_t *exchange, const retry_facts_t *facts,
                                       retry_msec_t now);
 
-/* A reply that was accepted has ended: with RETRY_REPLY, not by the server's fault. */
-void retry_exchange_finish(retry_exchange_t *exchange, retry_ending_kind_t kind, bool sized,
-                           retry_msec_t now);
+/* A reply that was accepted has ended, and not by the server's fault. */
+void retry_exchange_finish(retry_exchange_t *exchange, retry_msec_t now);
+/*
+ * It broke in this way, after passed bytes of its body. The facts are those of its header. Unless
+ * the verdict is RETRY_PASS, *remainder is what later attempts must ask for; NULL rules them out.
+ */
+retry_verdict_t retry_exchange_break(retry_exchange_t *exchange, retry_ending_kind_t kind,
+                                     const retry_facts_t *facts, uint64_t passed,
+                                     retry_remainder_t *remainder, retry_msec_t now);
+
+typedef enum { RETRY_CLIENT_LEFT, RETRY_INTERNAL_ERROR, RETRY_OTHER_CAUSE } retry_cause_t;
+
 /* nginx ends the request by itself. Does nothing if its outcome is settled. */
-retry_verdict_t retry_exchange_abandon(retry_exchange_t *exchange, bool client_left,
+retry_verdict_t retry_exchange_abandon(retry_exchange_t *exchange, retry_cause_t cause,
                                        retry_msec_t now);
 
 /* How long a pooled connection may be idle, and still be trusted with a write. */

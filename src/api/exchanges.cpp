@@ -1,6 +1,7 @@
 #include <memory>
 
 #include "bridge.hpp"
+#include "core/request/frames.hpp"
 
 using namespace retry;
 using namespace retry::api;
@@ -21,6 +22,10 @@ void retry_exchange_route(retry_exchange_t *exchange, retry_route_t *route) {
 void retry_exchange_host(retry_exchange_t *exchange, retry_text_t host, unsigned port,
                          retry_msec_t now) {
     core(exchange).route_to(view(host), port, instant(now));
+}
+
+bool retry_exchange_keeps_body(retry_exchange_t *exchange, const retry_request_facts_t *request) {
+    return core(exchange).keeps_body(*request);
 }
 
 void retry_exchange_hit_cache(retry_exchange_t *exchange, retry_msec_t now) {
@@ -73,6 +78,11 @@ retry_msec_t retry_exchange_clock(retry_exchange_t *exchange, retry_clock_t chan
     return msec_or_negative(core(exchange).clock(change, instant(now)));
 }
 
+retry_await_t retry_exchange_awaits_body(const retry_exchange_t *exchange, unsigned status,
+                                         bool buffered, bool framed) {
+    return core(exchange).awaits_body(status, buffered, framed);
+}
+
 bool retry_exchange_accept(retry_exchange_t *exchange, unsigned status, bool trailers_only,
                            retry_msec_t now) {
     return core(exchange).accept(status, trailers_only, instant(now));
@@ -88,14 +98,23 @@ retry_verdict_t retry_exchange_resume(retry_exchange_t *exchange, const retry_fa
     return core(exchange).resume(*facts, instant(now));
 }
 
-void retry_exchange_finish(retry_exchange_t *exchange, retry_ending_kind_t kind, bool sized,
-                           retry_msec_t now) {
-    core(exchange).finish(kind, sized, instant(now));
+void retry_exchange_finish(retry_exchange_t *exchange, retry_msec_t now) {
+    core(exchange).finish(instant(now));
 }
 
-retry_verdict_t retry_exchange_abandon(retry_exchange_t *exchange, bool client_left,
+retry_verdict_t retry_exchange_break(retry_exchange_t *exchange, retry_ending_kind_t kind,
+                                     const retry_facts_t *facts, uint64_t passed,
+                                     retry_remainder_t *remainder, retry_msec_t now) {
+    return core(exchange).judge_break(kind, *facts, passed, remainder, instant(now));
+}
+
+retry_verdict_t retry_exchange_abandon(retry_exchange_t *exchange, retry_cause_t cause,
                                        retry_msec_t now) {
-    return core(exchange).abandon(client_left, instant(now));
+    return core(exchange).abandon(cause, instant(now));
+}
+
+void retry_frames_read(retry_frames_t *frames, retry_text_t bytes) {
+    read_frames(*frames, view(bytes));
 }
 
 retry_msec_t retry_pooled_patience(retry_text_t keep_alive, bool tls) {

@@ -158,7 +158,7 @@ Failures Gateway::retried(const Upstream &upstream) const {
     Failures failures;
     for (const auto *policies : {&upstream.policies(), &roaming_policies_}) {
         for (const Policy *policy : *policies) {
-            failures |= policy->when;
+            failures |= policy->when.failures;
         }
     }
     return failures;

@@ -1,7 +1,9 @@
 #include "facts.h"
 
 #include "internals/balancer.h"
+#include "internals/body.h"
 #include "internals/cache.h"
+#include "internals/join.h"
 #include "report/headers.h"
 
 retry_ending_t ngx_retry_reply_ending(ngx_http_upstream_t *u) {
@@ -20,6 +22,35 @@ retry_ending_t ngx_retry_failure_ending(ngx_retry_ctx_t *ctx) {
     }
     return (retry_ending_t){ctx->connection.invalid_header ? RETRY_INVALID_HEADER : RETRY_ERROR,
                             NGX_HTTP_BAD_GATEWAY};
+}
+
+bool ngx_retry_is_body_due(ngx_retry_ctx_t *ctx) {
+    ngx_http_request_t *r = ctx->request;
+    ngx_http_upstream_t *u = ctx->upstream;
+    ngx_buf_t *head = ctx->origin.head;
+
+    /* nginx would take a full buffer for too large a header. */
+    if (u->buffer.pos < u->buffer.last || u->buffer.last == u->buffer.end ||
+        u->headers_in.content_length_n == 0) {
+        return false;
+    }
+
+    /* Applications give the length of a file with X-Accel-Redirect, and send no body. */
+    return !u->headers_in.x_accel_redirect && !r->header_only && !r->post_action &&
+           r->method != NGX_HTTP_HEAD &&
+           !ngx_retry_has_prefix((ngx_str_t){head->last - head->start, head->start},
+                                 ngx_retry_literal("HEAD "));
+}
+
+bool ngx_retry_is_cut(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
+    ngx_http_upstream_t *u = ctx->upstream;
+
+    /* A protocol's filter returns NGX_ERROR for a bad chunk or a reset stream. */
+    bool is_invalid = rc == NGX_ERROR && !ngx_retry_has_client_left(ctx->request->connection) &&
+                      !(u->pipe && u->pipe->downstream_error);
+
+    return u->header_sent &&
+           (rc == NGX_HTTP_BAD_GATEWAY || rc == NGX_HTTP_GATEWAY_TIME_OUT || is_invalid);
 }
 
 retry_protocol_t ngx_retry_protocol(ngx_retry_ctx_t *ctx) {
@@ -43,17 +74,18 @@ bool ngx_retry_has_client_left(ngx_connection_t *c) {
     return c->error || c->read->pending_eof || c->read->error || c->write->error;
 }
 
-/* As in ngx_http_upstream_init_request(). */
+/* As in ngx_http_upstream_init_request(). A mirror outlives its client. */
 bool ngx_retry_minds_client(ngx_retry_ctx_t *ctx) {
     ngx_http_upstream_t *u = ctx->upstream;
-    return !u->store && !ctx->request->post_action && !u->conf->ignore_client_abort;
+    return !u->store && !ctx->request->post_action && !u->conf->ignore_client_abort &&
+           !ngx_retry_is_background(ctx->request);
 }
 
 /* The tests of ngx_http_special_response_handler(). */
 retry_page_t ngx_retry_error_page(ngx_http_request_t *r, ngx_uint_t status) {
     ngx_http_core_loc_conf_t *clcf = ngx_http_get_module_loc_conf(r, ngx_http_core_module);
 
-    if (r->error_page || clcf->error_pages == NULL || r->uri_changes == 0) {
+    if (r->header_sent || r->error_page || clcf->error_pages == NULL || r->uri_changes == 0) {
         return RETRY_NO_PAGE;
     }
 
@@ -112,8 +144,9 @@ static bool may_fail_over(ngx_http_request_t *r, ngx_http_upstream_t *u, ngx_uin
     return (u->conf->next_upstream & needed) == needed;
 }
 
-static retry_stock_facts_t stock_facts(ngx_http_request_t *r, ngx_http_upstream_t *u,
-                                       retry_ending_t ending) {
+static retry_stock_facts_t stock_facts(ngx_retry_ctx_t *ctx, retry_ending_t ending) {
+    ngx_http_request_t *r = ctx->request;
+    ngx_http_upstream_t *u = ctx->upstream;
     bool is_reply = ending.kind == RETRY_REPLY;
 
     return (retry_stock_facts_t){
@@ -122,17 +155,18 @@ static retry_stock_facts_t stock_facts(ngx_http_request_t *r, ngx_http_upstream_
         .limits_tries = u->conf->next_upstream_tries != 0,
         .resends_writes = (u->conf->next_upstream & NGX_HTTP_UPSTREAM_FT_NON_IDEMPOTENT) != 0,
         .serves_stale = ngx_retry_serves_stale(r, u, condition(ending), is_reply),
-        .caches = ngx_retry_cache_validity(r, u, ending.status) != 0,
+        .caches = ctx->phase == NGX_RETRY_ATTEMPT && ctx->connection.replied &&
+                  ngx_retry_cache_validity(r, u, ending.status) != 0,
         .page = !is_reply || u->conf->intercept_errors ? ngx_retry_error_page(r, ending.status)
                                                        : RETRY_NO_PAGE,
         .page_for_503 = ngx_retry_error_page(r, NGX_HTTP_SERVICE_UNAVAILABLE),
     };
 }
 
-static bool was_sent_earlier(ngx_http_request_t *r) {
-    ngx_http_upstream_state_t *entry = r->upstream_states->elts;
+static bool was_sent_earlier(ngx_retry_ctx_t *ctx) {
+    for (ngx_uint_t i = 0; i < ctx->origin.first_entry; i++) {
+        ngx_http_upstream_state_t *entry = ctx->request->upstream_states->elts;
 
-    for (ngx_uint_t i = 0; i < r->upstream_states->nelts; i++) {
         if (entry[i].bytes_sent > 0) {
             return true;
         }
@@ -153,7 +187,7 @@ static retry_msec_t held_before_redirect(ngx_retry_ctx_t *ctx) {
     return since;
 }
 
-static retry_request_facts_t request_facts(ngx_retry_ctx_t *ctx) {
+retry_request_facts_t ngx_retry_request_facts(ngx_retry_ctx_t *ctx) {
     ngx_http_request_t *r = ctx->request;
     ngx_buf_t *head = ctx->origin.head;
 
@@ -165,8 +199,8 @@ static retry_request_facts_t request_facts(ngx_retry_ctx_t *ctx) {
         .method = ngx_retry_text(r->method_name),
         .protocol = ngx_retry_protocol(ctx),
         .head = {(char *)head->start, head->last - head->start},
-        .streamed = r->request_body_no_buffering,
-        .sent_earlier = was_sent_earlier(r),
+        .body_lost = ngx_retry_is_body_lost(ctx),
+        .sent_earlier = was_sent_earlier(ctx),
         .unwanted = is_redirected ||
                     (ngx_retry_has_client_left(r->connection) && ngx_retry_minds_client(ctx)),
         .held_since = held_before_redirect(ctx),
@@ -183,7 +217,7 @@ static retry_reply_facts_t reply_facts(ngx_http_upstream_t *u) {
     return (retry_reply_facts_t){
         .header = reply_header,
         .headers = &u->headers_in.headers,
-        .empty = u->headers_in.content_length_n == 0,
+        .length = u->headers_in.content_length_n,
         .wall_clock = (retry_msec_t)now->sec * 1000 + (retry_msec_t)now->msec,
     };
 }
@@ -207,17 +241,19 @@ static retry_reach_t reach(ngx_http_upstream_t *u) {
 
 retry_facts_t ngx_retry_gather(ngx_retry_ctx_t *ctx, retry_ending_t ending) {
     ngx_http_upstream_t *u = ctx->upstream;
-    bool has_reply = ctx->phase == NGX_RETRY_ATTEMPT && ctx->connection.replied;
+    bool has_reply = ctx->phase != NGX_RETRY_WAIT && ctx->connection.replied;
 
     return (retry_facts_t){
         .ending = ending,
         .reach = reach(u),
         .pooled = u->peer.cached && u->peer.connection && u->state->bytes_received == 0,
         .expired = ctx->connection.expired,
-        .request = request_facts(ctx),
+        .request = ngx_retry_request_facts(ctx),
         .reply = has_reply ? reply_facts(u) : (retry_reply_facts_t){0},
-        .stock = stock_facts(ctx->request, u, ending),
+        .stock = stock_facts(ctx, ending),
         .servers = ngx_retry_request_servers(ctx),
+        .frames = &ctx->connection.frames,
+        .remainder = ctx->join ? &ctx->join->remainder : NULL,
     };
 }
 

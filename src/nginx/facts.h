@@ -10,9 +10,16 @@ retry_facts_t ngx_retry_gather(ngx_retry_ctx_t *ctx, retry_ending_t ending);
 /* When no attempt has just ended. */
 retry_facts_t ngx_retry_gather_for_outage(ngx_retry_ctx_t *ctx);
 
+retry_request_facts_t ngx_retry_request_facts(ngx_retry_ctx_t *ctx);
+
 retry_ending_t ngx_retry_reply_ending(ngx_http_upstream_t *u);
 /* For a connection that nginx has given up on, or that was never made. */
 retry_ending_t ngx_retry_failure_ending(ngx_retry_ctx_t *ctx);
+
+/* A header has just been parsed, and a body is to follow of which nothing has come. */
+bool ngx_retry_is_body_due(ngx_retry_ctx_t *ctx);
+/* Whether a reply that nginx ends with this code has been cut off, and not by its client. */
+bool ngx_retry_is_cut(ngx_retry_ctx_t *ctx, ngx_int_t rc);
 
 retry_protocol_t ngx_retry_protocol(ngx_retry_ctx_t *ctx);
 retry_text_t ngx_retry_client_method(ngx_http_request_t *r);

@@ -15,10 +15,12 @@
 #include "choice.h"
 #include "facts.h"
 #include "internals/balancer.h"
+#include "internals/body.h"
 #include "internals/cache.h"
 #include "internals/divert.h"
 #include "internals/drain.h"
 #include "internals/expire.h"
+#include "internals/join.h"
 #include "internals/pooled.h"
 #include "internals/repeat.h"
 #include "internals/resolve.h"
@@ -77,6 +79,9 @@ static void let_go(ngx_retry_ctx_t *ctx, ngx_retry_phase_t phase) {
     enter(ctx, phase);
     set_timer(ctx, -1);
     ngx_retry_stop_watching_connection(ctx);
+    if (ctx->body.blocks) {
+        ngx_retry_drop_body(ctx);
+    }
 }
 
 /* Nothing may be sent again. nginx would fail over if a write failed even after the header. */
@@ -100,7 +105,7 @@ static void leave(ngx_retry_ctx_t *ctx, const retry_verdict_t *verdict) {
 static void carry_out(ngx_retry_ctx_t *ctx, const retry_verdict_t *verdict) {
     ngx_retry_debug(ctx, "verdict: %s, delay: %L",
                     ((const char *[]){"proceed", "failover", "wait", "hold", "pass", "stand aside",
-                                      "serve stale", "fail", "describe"})[verdict->action],
+                                      "serve stale", "fail", "describe", "cut"})[verdict->action],
                     verdict->delay);
     ngx_retry_log(ctx, verdict);
 
@@ -134,6 +139,7 @@ static void carry_out(ngx_retry_ctx_t *ctx, const retry_verdict_t *verdict) {
         case RETRY_HOLD:
         case RETRY_FAIL:
         case RETRY_DESCRIBE:
+        case RETRY_CUT:
             leave(ctx, verdict);
             break;
     }
@@ -151,15 +157,22 @@ static retry_verdict_t judge(ngx_retry_ctx_t *ctx, retry_ending_t ending) {
 }
 
 /* nginx has ended the request, or given it to someone else. */
-static NGX_RETRY_RARE void abandon(ngx_retry_ctx_t *ctx) {
+static NGX_RETRY_RARE void abandon(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
     if (!ngx_retry_is_active(ctx)) {
         return;
     }
     ngx_retry_cancel_lookup(ctx);
     ngx_retry_forget_diversion(ctx);
 
-    retry_verdict_t verdict = retry_exchange_abandon(
-        &ctx->exchange, ngx_retry_has_client_left(ctx->request->connection), ngx_retry_now());
+    retry_cause_t cause = RETRY_OTHER_CAUSE;
+    if (rc == NGX_HTTP_CLIENT_CLOSED_REQUEST ||
+        ngx_retry_has_client_left(ctx->request->connection)) {
+        cause = RETRY_CLIENT_LEFT;
+    } else if (rc == NGX_HTTP_INTERNAL_SERVER_ERROR) {
+        cause = RETRY_INTERNAL_ERROR;
+    }
+
+    retry_verdict_t verdict = retry_exchange_abandon(&ctx->exchange, cause, ngx_retry_now());
     ngx_retry_log(ctx, &verdict);
     let_go(ctx, NGX_RETRY_DONE);
 }
@@ -186,6 +199,13 @@ static bool route(ngx_retry_ctx_t *ctx) {
     return true;
 }
 
+static void start_copying_body(ngx_retry_ctx_t *ctx) {
+    retry_request_facts_t request = ngx_retry_request_facts(ctx);
+    bool is_useful = ctx->conf->body_buffer && retry_exchange_keeps_body(&ctx->exchange, &request);
+
+    ctx->body.room = is_useful ? (off_t)ctx->conf->body_buffer : -1;
+}
+
 ngx_int_t ngx_retry_on_request(ngx_retry_ctx_t *ctx) {
     if (!ctx->attempt.is_repeat) {
         bool idempotent = ngx_retry_test(ctx->request, ctx->conf->idempotent) == NGX_DECLINED;
@@ -194,10 +214,13 @@ ngx_int_t ngx_retry_on_request(ngx_retry_ctx_t *ctx) {
         if (ngx_retry_save_origin(ctx) != NGX_OK) {
             return NGX_ERROR;
         }
+        if (ctx->request->request_body_no_buffering) {
+            start_copying_body(ctx);
+        }
         if (!route(ctx)) {
             /* A dry run can still watch the reply. Anything else needs the peer hooks. */
             if (!ctx->conf->switches.dry_run) {
-                abandon(ctx);
+                abandon(ctx, NGX_DECLINED);
             }
             return NGX_OK;
         }
@@ -292,6 +315,11 @@ void ngx_retry_on_write(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
 
 /* Its ending */
 
+static void finish(ngx_retry_ctx_t *ctx) {
+    retry_exchange_finish(&ctx->exchange, ngx_retry_now());
+    enter(ctx, NGX_RETRY_DONE);
+}
+
 static NGX_RETRY_RARE ngx_int_t on_cached_header(ngx_retry_ctx_t *ctx) {
     /* No balancer is asked for a cache hit, so its upstream is found here. */
     if (!ctx->attempt.is_repeat) {
@@ -312,11 +340,14 @@ static NGX_RETRY_RARE void judge_unwatched(ngx_retry_ctx_t *ctx, ngx_uint_t stat
     carry_out(ctx, &verdict);
 }
 
-static NGX_RETRY_RARE ngx_int_t on_failed_reply(ngx_retry_ctx_t *ctx) {
+static NGX_RETRY_RARE ngx_int_t examine_reply(ngx_retry_ctx_t *ctx) {
     ngx_http_upstream_t *u = ctx->upstream;
     retry_verdict_t verdict = judge(ctx, ngx_retry_reply_ending(u));
 
     carry_out(ctx, &verdict);
+    if (ctx->phase == NGX_RETRY_REPLY && ctx->join) {
+        return ngx_retry_start_swallowing_header(ctx);
+    }
     if (ctx->phase != NGX_RETRY_LEAVE) {
         return NGX_OK;
     }
@@ -328,6 +359,29 @@ static NGX_RETRY_RARE ngx_int_t on_failed_reply(ngx_retry_ctx_t *ctx) {
     enter(ctx, NGX_RETRY_DRAIN);
     set_timer(ctx, verdict.drain);
     return NGX_AGAIN;
+}
+
+/* Makes nginx read on as if the header were unfinished, so that a break is still a failure. */
+static bool await_body(ngx_retry_ctx_t *ctx) {
+    ngx_http_upstream_t *u = ctx->upstream;
+    retry_protocol_t protocol = ngx_retry_protocol(ctx);
+    bool framed = u->headers_in.content_length_n > 0 || u->headers_in.chunked ||
+                  protocol == RETRY_HTTP2 || protocol == RETRY_FASTCGI;
+
+    retry_await_t await =
+        retry_exchange_awaits_body(&ctx->exchange, u->headers_in.status_n, u->buffering, framed);
+    if (await == RETRY_ACCEPT_NOW) {
+        return false;
+    }
+
+    ngx_retry_debug(ctx, "awaits the body");
+    ctx->connection.awaits_body = true;
+    ctx->connection.header_time = ngx_current_msec - u->start_time;
+    ngx_add_timer(u->peer.connection->read, u->conf->read_timeout);
+    if (await == RETRY_AWAIT_BODY) {
+        set_timer(ctx, -1);
+    }
+    return true;
 }
 
 ngx_int_t ngx_retry_on_header(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
@@ -349,14 +403,20 @@ ngx_int_t ngx_retry_on_header(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
         return NGX_OK;
     }
 
+    if (ngx_retry_is_body_due(ctx) && await_body(ctx)) {
+        return NGX_AGAIN;
+    }
     ctx->connection.replied = true;
 
     bool trailers_only = u->conf->preserve_output && u->headers_in.content_length_n == 0;
     if (!retry_exchange_accept(&ctx->exchange, u->headers_in.status_n, trailers_only,
                                ngx_retry_now())) {
-        return on_failed_reply(ctx);
+        return examine_reply(ctx);
     }
     pass(ctx);
+    if (u->upgrade) {
+        finish(ctx);
+    }
     return NGX_OK;
 }
 
@@ -407,20 +467,43 @@ void ngx_retry_on_release(ngx_retry_ctx_t *ctx, ngx_uint_t state) {
     }
 }
 
-static void finish_reply(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
-    ngx_http_upstream_t *u = ctx->upstream;
-    bool is_cut = (rc == NGX_HTTP_BAD_GATEWAY || rc == NGX_HTTP_GATEWAY_TIME_OUT) && u->header_sent;
+static NGX_RETRY_RARE void on_break(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
+    retry_facts_t facts = ngx_retry_gather(ctx, ngx_retry_reply_ending(ctx->upstream));
+    ngx_retry_join_t *join = rc != NGX_ERROR && ngx_retry_can_join(ctx)
+                                 ? ngx_palloc(ctx->request->pool, sizeof(ngx_retry_join_t))
+                                 : NULL;
 
-    retry_exchange_finish(&ctx->exchange, is_cut ? ngx_retry_failure_ending(ctx).kind : RETRY_REPLY,
-                          u->headers_in.content_length_n >= 0, ngx_retry_now());
-    enter(ctx, NGX_RETRY_DONE);
+    retry_verdict_t verdict =
+        retry_exchange_break(&ctx->exchange, ngx_retry_failure_ending(ctx).kind, &facts,
+                             ctx->passed, join ? &join->remainder : NULL, ngx_retry_now());
+    carry_out(ctx, &verdict);
+
+    if (ctx->phase == NGX_RETRY_LEAVE) {
+        ctx->join = join;
+        ctx->leave.has_broken_reply = true;
+    }
 }
 
 void ngx_retry_on_close(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
-    ngx_retry_note_pooled(ctx->upstream);
+    ngx_http_upstream_t *u = ctx->upstream;
 
-    if (ctx->phase == NGX_RETRY_REPLY) {
-        finish_reply(ctx, rc);
+    ngx_retry_note_pooled(u);
+
+    /* nginx has timed the header when the body began. */
+    if (ctx->connection.awaits_body && ctx->connection.replied) {
+        u->state->header_time = ctx->connection.header_time;
+    }
+    /* Whatever fails now, the client must not get an error page inside its reply. */
+    if (ctx->join) {
+        ngx_retry_stop_swallowing_header(ctx->request);
+        u->header_sent = 1;
+    }
+
+    if (ctx->phase == NGX_RETRY_REPLY && ngx_retry_is_cut(ctx, rc)) {
+        on_break(ctx, rc);
+    }
+    if (!ngx_retry_is_active(ctx)) {
+        finish(ctx);
         return;
     }
     ngx_retry_unblock_next(ctx);
@@ -435,11 +518,18 @@ void ngx_retry_on_close(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
         ngx_retry_divert(ctx);
 
     } else if (ctx->phase != NGX_RETRY_WAIT) {
-        abandon(ctx);
+        abandon(ctx, rc);
     }
 }
 
 /* Waiting */
+
+/* A streamed body is not read during a wait, so client_body_timeout must not run. */
+static void stop_body_timer(ngx_http_request_t *r) {
+    if (r->reading_body && r->connection->read->timer_set) {
+        ngx_del_timer(r->connection->read);
+    }
+}
 
 static ngx_int_t start_waiting(ngx_retry_ctx_t *ctx, ngx_retry_phase_t phase) {
     ngx_http_request_t *r = ctx->request;
@@ -450,6 +540,7 @@ static ngx_int_t start_waiting(ngx_retry_ctx_t *ctx, ngx_retry_phase_t phase) {
         ngx_retry_count_kept_files(1);
     }
 
+    stop_body_timer(r);
     r->read_event_handler = on_client_event;
     r->write_event_handler = on_client_event;
     r->connection->log->action = "waiting to retry";
@@ -469,6 +560,11 @@ static ngx_int_t follow_up(ngx_retry_ctx_t *ctx, bool has_waited) {
             let_go(ctx, NGX_RETRY_DONE);
             return ngx_retry_describe(ctx, !has_waited);
 
+        case RETRY_CUT:
+            let_go(ctx, NGX_RETRY_DONE);
+            ctx->request->keepalive = 0;
+            return ngx_http_send_special(ctx->request, NGX_HTTP_FLUSH);
+
         case RETRY_PROCEED:
             return start_waiting(ctx, NGX_RETRY_LOOKUP);
 
@@ -485,6 +581,9 @@ static ngx_int_t follow_up(ngx_retry_ctx_t *ctx, bool has_waited) {
 }
 
 ngx_int_t ngx_retry_on_closed(ngx_retry_ctx_t *ctx) {
+    if (ctx->leave.has_broken_reply) {
+        ngx_retry_leave_broken_reply(ctx);
+    }
     ngx_retry_discard_reply(ctx);
     return follow_up(ctx, false);
 }
@@ -512,11 +611,12 @@ static void on_client_event(ngx_http_request_t *r) {
 
     /* The module lets go first, since post_action may go on with the request. */
     if (ngx_retry_has_client_left(c)) {
-        abandon(ctx);
+        abandon(ctx, NGX_HTTP_CLIENT_CLOSED_REQUEST);
         c->error = 1;
         ngx_http_finalize_request(r, NGX_HTTP_CLIENT_CLOSED_REQUEST);
         return;
     }
+    stop_body_timer(r);
     ngx_http_test_reading(r);
 }
 
@@ -525,7 +625,7 @@ static bool still_waits(ngx_retry_ctx_t *ctx) {
     ngx_http_request_t *r = ctx->request;
 
     if (r->write_event_handler != on_client_event || r->upstream != ctx->upstream) {
-        abandon(ctx);
+        abandon(ctx, NGX_DONE);
         return false;
     }
 
@@ -543,8 +643,8 @@ static void restart(ngx_retry_ctx_t *ctx, ngx_retry_attempt_t attempt) {
 
     enter(ctx, NGX_RETRY_ATTEMPT);
     if (ngx_retry_rewind(ctx) != NGX_OK) {
-        abandon(ctx);
-        ngx_http_finalize_request(r, NGX_HTTP_INTERNAL_SERVER_ERROR);
+        abandon(ctx, NGX_HTTP_INTERNAL_SERVER_ERROR);
+        ngx_http_finalize_request(r, ctx->join ? NGX_ERROR : NGX_HTTP_INTERNAL_SERVER_ERROR);
         return;
     }
     ctx->attempt = attempt;
@@ -555,7 +655,11 @@ static void restart(ngx_retry_ctx_t *ctx, ngx_retry_attempt_t attempt) {
 
     /* A reference of our own, as the content phase has, in case the request ends at once. */
     r->main->count++;
+    if (ctx->join) {
+        ngx_retry_skip_cache_lookup(ctx);
+    }
     ngx_http_upstream_init(r);
+    ngx_retry_restore_method(ctx);
     if (ctx->phase == NGX_RETRY_ATTEMPT) {
         ngx_retry_limit_cache_lock(ctx);
     }
@@ -563,6 +667,12 @@ static void restart(ngx_retry_ctx_t *ctx, ngx_retry_attempt_t attempt) {
 }
 
 static void end_wait(ngx_retry_ctx_t *ctx) {
+    /* A filter is still reading a broken reply's temporary file, and nginx would not start. */
+    if (ctx->request->aio) {
+        set_timer(ctx, 1);
+        return;
+    }
+
     retry_facts_t facts = ngx_retry_gather_for_outage(ctx);
     retry_verdict_t verdict = retry_exchange_resume(&ctx->exchange, &facts, ngx_retry_now());
 
@@ -627,5 +737,5 @@ static void on_cleanup(void *data) {
     if (ctx->phase == NGX_RETRY_ATTEMPT && ngx_retry_has_hit_cache(ctx->upstream)) {
         retry_exchange_hit_cache(&ctx->exchange, ngx_retry_now());
     }
-    abandon(ctx);
+    abandon(ctx, NGX_DONE);
 }

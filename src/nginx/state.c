@@ -46,8 +46,8 @@ static void destroy_state(void *data) {
     ngx_retry_ctx_t *ctx = data;
 
     /* nginx answered before any attempt, as it does for a cached error. */
-    if (ngx_retry_is_active(ctx)) {
-        retry_exchange_abandon(&ctx->exchange, false, ngx_retry_now());
+    if (ctx->phase != NGX_RETRY_DONE) {
+        retry_exchange_abandon(&ctx->exchange, RETRY_OTHER_CAUSE, ngx_retry_now());
     }
     if (ctx->keeps_file) {
         ngx_retry_count_kept_files(-1);

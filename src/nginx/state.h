@@ -23,6 +23,13 @@ typedef struct {
     bool shared;
 } ngx_retry_captures_t;
 
+typedef struct {
+    ngx_str_t *override_charset;
+    size_t limit_rate;
+    bool limit_rate_set;
+    bool buffering;
+} ngx_retry_accel_t;
+
 /* The callbacks that the hooks stand in for. */
 typedef struct {
     ngx_int_t (*create_request)(ngx_http_request_t *r);
@@ -43,12 +50,9 @@ typedef struct {
     ngx_buf_t *head;
     ngx_http_variable_value_t *variables;
     ngx_array_t *cache_keys;
-    ngx_str_t *override_charset;
-    size_t limit_rate;
+    ngx_retry_accel_t accel;
     uint32_t first_entry; /* in r->upstream_states */
-    bool limit_rate_set;
-    bool buffering;
-    bool reads_attempt; /* the request has a variable that changes with each attempt */
+    bool is_rebuilt;      /* each attempt builds the request anew */
 } ngx_retry_origin_t;
 
 /* Replaced whole for each attempt. */
@@ -68,7 +72,21 @@ typedef struct {
     bool invalid_header;
     bool expired;
     bool blamed;
+    bool awaits_body;
+    uint32_t header_time; /* while it does */
+    retry_frames_t frames;
 } ngx_retry_connection_t;
+
+/* The copy of a streamed request body. */
+typedef struct {
+    ngx_chain_t *blocks; /* the newest first */
+    off_t room;          /* negative if there is no copy */
+    bool has_end;
+    bool was_read; /* by a connection, since the copy was last played back */
+    bool was_replayed;
+} ngx_retry_body_t;
+
+typedef struct ngx_retry_join_s ngx_retry_join_t;
 
 /* What follows once nginx has closed an attempt, and what it was kept from seeing meanwhile. */
 typedef struct {
@@ -76,6 +94,7 @@ typedef struct {
     retry_action_t action : 8; /* RETRY_PROCEED for a look-up */
     unsigned status : 16;
     bool unlisted;
+    bool has_broken_reply;
     bool client_error;
     bool cache_expired;
     bool header_only;
@@ -92,7 +111,8 @@ typedef struct {
     ngx_resolver_ctx_t *lookup;
     ngx_retry_phase_t phase;
     ngx_retry_pass_t pass;
-    uint32_t tries; /* that the balancer had left */
+    uint32_t tries;         /* that the balancer had left */
+    uint32_t hidden_method; /* while nginx is led past the cache */
     bool keeps_file;
 
     ngx_retry_wrapped_t wrapped;
@@ -100,6 +120,9 @@ typedef struct {
     ngx_retry_attempt_t attempt;
     ngx_retry_connection_t connection;
     ngx_retry_leave_t leave;
+    ngx_retry_body_t body;
+    ngx_retry_join_t *join; /* NULL until a reply is resumed */
+    off_t passed;           /* of the reply's body, to the output filters */
 
     ngx_str_t trace_id;
     ngx_queue_t connecting;

@@ -120,17 +120,20 @@ Backoff backoff(Words words) {
     return backoff;
 }
 
-Failures conditions(Words words) {
-    Failures failures;
+Conditions conditions(Words words) {
+    Conditions conditions{.failures = {}};
     for (const Word &word : words) {
-        const auto failure = Failure::from_name(word.value());
-        if (!failure) {
-            word.reject(R"("error", "timeout", "invalid_header", "http_408", "http_429", )"
-                        R"("http_500" to "http_599" or "grpc_unavailable")");
+        if (const auto failure = Failure::from_name(word.value())) {
+            conditions.failures.set(failure->index());
+        } else if (word.is("empty_reply")) {
+            conditions.empty_reply = true;
+        } else {
+            word.reject(R"("error", "timeout", "invalid_header", "empty_reply", "http_408", )"
+                        R"("http_429", "http_500" to "http_599", "grpc_unavailable" or )"
+                        R"("grpc_resource_exhausted")");
         }
-        failures.set(failure->index());
     }
-    return failures;
+    return conditions;
 }
 
 std::vector<std::string> methods(Words words) {
@@ -259,6 +262,7 @@ constexpr std::array directives{
     directive<&Policy::servers, server_choice>("retry_servers"),
     directive<&Policy::exhausted, exhausted>("retry_exhausted"),
     directive<&Policy::buffers_requests, flag>("retry_request_buffering"),
+    directive<&Policy::resumes, flag>("retry_resume"),
     directive<&Policy::name, identity>("retry_name"),
     directive<&Policy::log, log_target>("retry_log"),
     directive<&Policy::log_level, log_level>("retry_log_level"),

@@ -18,7 +18,9 @@ constexpr auto named = std::to_array<Named>({{{RETRY_ERROR, 502}, "error"},
                                              {{RETRY_INVALID_HEADER, 502}, "invalid_header"},
                                              {{RETRY_REPLY, 200}, "grpc_unavailable"},
                                              {{RETRY_REPLY, 408}, "http_408"},
-                                             {{RETRY_REPLY, 429}, "http_429"}});
+                                             {{RETRY_REPLY, 429}, "http_429"},
+                                             {{RETRY_REPLY, 200}, "grpc_resource_exhausted"},
+                                             {{RETRY_TIMEOUT, 504}, "hedge"}});
 
 constexpr auto server_error_names = [] {
     std::array<std::array<char, 8>, 100> names{};
@@ -53,7 +55,7 @@ std::optional<Failure> Failure::from_status(unsigned status) {
 
 std::optional<Failure> Failure::from_name(std::string_view name) {
     for (std::size_t index = 0; index < count; ++index) {
-        if (equal_ignoring_case(name, Failure{index}.name())) {
+        if (Failure{index} != hedge && equal_ignoring_case(name, Failure{index}.name())) {
             return Failure{index};
         }
     }
@@ -65,6 +67,10 @@ retry_ending_t Failure::ending() const {
         return named[index_].ending;
     }
     return {RETRY_REPLY, static_cast<unsigned>(500 + index_ - named.size())};
+}
+
+bool Failure::is_rate_limit() const {
+    return *this == too_many_requests || *this == grpc_resource_exhausted;
 }
 
 std::string_view Failure::name() const {

@@ -17,7 +17,7 @@ Failures default_failures() {
 
 bool Policy::holds() const {
     return hold.mode == HoldMode::on ||
-           (hold.mode == HoldMode::unreachable && max_retries > 0 && when[Failure::error.index()]);
+           (hold.mode == HoldMode::unreachable && max_retries > 0 && when.lists(Failure::error));
 }
 
 bool Policy::allows(std::string_view method) const {

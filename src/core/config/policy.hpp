@@ -39,12 +39,20 @@ struct LogTarget {
 
 Failures default_failures();
 
+struct Conditions {
+    Failures failures = default_failures();
+    // An unbuffered reply, too, is accepted only when its body begins.
+    bool empty_reply = false;
+
+    bool lists(Failure failure) const { return failures[failure.index()]; }
+};
+
 // What the directives of one block say.
 struct Policy {
     bool enabled = false;
     unsigned max_retries = 3;
     Backoff backoff;
-    Failures when = default_failures();
+    Conditions when;
     std::vector<std::string> methods{"GET",      "HEAD",   "OPTIONS", "TRACE", "DELETE",
                                      "PROPFIND", "REPORT", "SEARCH",  "QUERY"};
     TimeLimit timeout;
@@ -55,6 +63,7 @@ struct Policy {
     ServerChoice servers = ServerChoice::healthy;
     Exhausted exhausted = Exhausted::automatic;
     bool buffers_requests = false;
+    bool resumes = true;
     std::string name;
     LogTarget log;
     retry_log_level_t log_level = RETRY_ERR;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "core/request/frames.hpp"
+#include "core/request/methods.hpp"
+
 namespace retry {
 namespace {
 
@@ -19,7 +22,7 @@ bool is_document(std::string_view content_type) {
 // The application says in its own words why it can't serve.
 bool is_explanation(const Facts &facts) {
     return has_header(facts.reply, "grpc-status") ||
-           (facts.ending.status == 503 && !facts.reply.empty &&
+           (facts.ending.status == 503 && facts.reply.length != 0 &&
             is_document(header(facts.reply, "content-type")));
 }
 
@@ -36,11 +39,28 @@ std::optional<Failure> classify(const Facts &facts) {
         case RETRY_REPLY:
             break;
     }
-    const bool trailers_only = facts.request.protocol == RETRY_HTTP2 && facts.reply.empty;
-    if (trailers_only && facts.ending.status == 200 && header(facts.reply, "grpc-status") == "14") {
-        return Failure::grpc_unavailable;
+    const bool trailers_only = facts.request.protocol == RETRY_HTTP2 && facts.reply.length == 0;
+    if (trailers_only && facts.ending.status == 200) {
+        const std::string_view status = header(facts.reply, "grpc-status");
+        if (status == "14" || status == "8") {
+            return status == "14" ? Failure::grpc_unavailable : Failure::grpc_resource_exhausted;
+        }
     }
     return Failure::from_status(facts.ending.status);
+}
+
+bool is_unprocessed(const Facts &facts) {
+    return facts.ending.kind == RETRY_INVALID_HEADER && facts.request.protocol == RETRY_HTTP2 &&
+           facts.frames != nullptr &&
+           refuses_stream(*facts.frames, http2_stream(view(facts.request.head)));
+}
+
+Facts as_unsent(Facts facts) {
+    facts.ending.kind = RETRY_ERROR;
+    facts.reach = RETRY_CONNECTED;
+    facts.pooled = true;
+    facts.stock.may_fail_over = false;
+    return facts;
 }
 
 bool is_left_to_nginx(const Policy &policy, const Facts &facts) {

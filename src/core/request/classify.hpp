@@ -31,6 +31,11 @@ constexpr bool is_dead_pooled(const Facts &facts) {
     return facts.pooled && facts.ending.kind == RETRY_ERROR;
 }
 
+// An HTTP/2 server has said that it did not process the request.
+bool is_unprocessed(const Facts &facts);
+// Such a refusal, told as a pooled connection that died before anything was sent.
+Facts as_unsent(Facts facts);
+
 // A stale entry or a fallback, which can answer now.
 bool has_better_than_waiting(const Policy &policy, const Facts &facts);
 

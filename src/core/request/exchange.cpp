@@ -67,6 +67,18 @@ void Exchange::find_host(bool in_trouble, Instant now) {
     }
 }
 
+// An HTTP/2 server may refuse a request of any method.
+bool Exchange::keeps_body(const retry_request_facts_t &request) {
+    if (role_ != Role::live || policy().max_retries == 0) {
+        return false;
+    }
+    if (request.protocol == RETRY_HTTP2) {
+        return true;
+    }
+    learn(request);
+    return replay_ != Replay::forbidden;
+}
+
 void Exchange::hit_cache(Instant now) {
     if (stage_ == Stage::settled) {
         return;
@@ -75,6 +87,7 @@ void Exchange::hit_cache(Instant now) {
         count_attempt(now);
     }
     recover(now);
+    settle(outcome_);
 }
 
 void Exchange::learn(const retry_request_facts_t &request) {
@@ -260,8 +273,19 @@ std::optional<Millis> Exchange::clock(retry_clock_t change, Instant now) {
 
 // Success
 
+// Without framing, a close is how an empty body ends.
+retry_await_t Exchange::awaits_body(unsigned status, bool buffered, bool framed) const {
+    if (role_ != Role::live || status / 100 != 2 || status == 204 || status == 205) {
+        return RETRY_ACCEPT_NOW;
+    }
+    if (policy().when.empty_reply && (framed || status == 200)) {
+        return RETRY_AWAIT_BODY_IN_TIME;
+    }
+    return buffered && framed ? RETRY_AWAIT_BODY : RETRY_ACCEPT_NOW;
+}
+
 bool Exchange::accept(unsigned status, bool trailers_only, Instant now) {
-    if (!is_plain_success(status, trailers_only)) {
+    if (!is_plain_success(status, trailers_only) || resumes_) {
         return false;
     }
     // In a dry run nginx alone looks up a run-time host, and no attempt is announced.
@@ -288,27 +312,69 @@ void Exchange::recover(Instant now) {
     if (is_troubled()) [[unlikely]] {
         refund(true, now);
     }
-    settle(is_troubled() ? Outcome::recovered : Outcome::ok);
+    stage_ = Stage::replying;
+    outcome_ = is_troubled() ? Outcome::recovered : Outcome::ok;
 }
 
-// An endless stream may just have nothing to say.
-void Exchange::finish(retry_ending_kind_t kind, bool sized, Instant now) {
-    const bool cut = kind == RETRY_ERROR || (kind == RETRY_TIMEOUT && sized);
-    if (outcome_ == Outcome::ok || outcome_ == Outcome::recovered) {
-        selector_.note_end_of_reply(to_, cut, now);
+void Exchange::finish(Instant now) {
+    if (stage_ == Stage::replying) {
+        selector_.note_end_of_reply(to_, false, now);
+        settle(outcome_);
     }
 }
 
 // Failure
 
+Verdict Exchange::judge_break(retry_ending_kind_t kind, const Facts &facts, std::uint64_t passed,
+                              Remainder *remainder, Instant now) {
+    if (stage_ != Stage::replying) {
+        return {RETRY_PASS};
+    }
+    find_host(true, now);
+    // A stream without a length that times out may just have had nothing to say.
+    selector_.note_end_of_reply(to_, kind != RETRY_TIMEOUT || facts.reply.length >= 0, now);
+
+    const Failure failure = kind == RETRY_TIMEOUT ? Failure::timeout : Failure::error;
+    const bool may_resume = remainder != nullptr && role_ == Role::live && policy().resumes &&
+                            policy().when.lists(failure) && is_get(facts.request);
+    const auto missing = may_resume ? remainder_of(facts, passed) : std::nullopt;
+    if (!missing) {
+        resumes_ = false;
+        return conclude(Outcome::cut, RETRY_PASS, now);
+    }
+    *remainder = *missing;
+
+    // Its time counts from the break, and the server is no longer at work on it.
+    resumes_ = sent_ = true;
+    started_ = now;
+    ticket_ = {.policy = &policy()};
+    attempt_ = {.pass = Pass::ordinary, .connecting_since = now};
+    learn(facts.request);
+
+    return judge_failure({.ending = failure.ending(),
+                          .reach = RETRY_SENT,
+                          .request = facts.request,
+                          .servers = facts.servers},
+                         failure, now);
+}
+
 Verdict Exchange::judge(const Facts &facts, Instant now) {
+    if (!is_unprocessed(facts)) {
+        return judge_ending(facts, now);
+    }
+    Verdict verdict = judge_ending(as_unsent(facts), now);
+    verdict.blames = false;
+    return verdict;
+}
+
+Verdict Exchange::judge_ending(const Facts &facts, Instant now) {
     count_attempt(now);
     find_host(true, now);
     sent_ = sent_ || facts.reach == RETRY_SENT;
     learn(facts.request);
 
     const auto failure = classify(facts);
-    const bool is_listed = failure && policy().when[failure->index()] && role_ != Role::background;
+    const bool is_listed = failure && policy().when.lists(*failure) && role_ != Role::background;
 
     if (is_dead_pooled(facts)) {
         selector_.forget_server();
@@ -353,6 +419,9 @@ bool Exchange::may_fail_over(const Facts &facts, Instant now) const {
 
 // The ending is not in retry_when.
 Verdict Exchange::judge_unlisted(const Facts &facts, Instant now) {
+    if (is_reply(facts) && resumes_ && !is_remainder(facts, *facts.remainder)) {
+        return conclude(Outcome::cut, RETRY_CUT, now);
+    }
     if (is_reply(facts)) {
         recover(now);
         return {RETRY_PASS};
@@ -363,12 +432,13 @@ Verdict Exchange::judge_unlisted(const Facts &facts, Instant now) {
     if (facts.stock.serves_stale && last_failure_) {
         return conclude(Outcome::stale, RETRY_PASS, now);
     }
-    return abandon(facts.request.unwanted, now);
+    return abandon(facts.request.unwanted ? RETRY_CLIENT_LEFT : RETRY_OTHER_CAUSE, now);
 }
 
 Verdict Exchange::judge_failure(const Facts &facts, Failure failure, Instant now) {
-    const Hint hint =
-        policy().honours_hints ? read_hint(facts.reply, worker().nginx.parse_date) : Hint{};
+    const Hint hint = policy().honours_hints
+                          ? read_hint(facts.reply, facts.ending.status, worker().nginx.parse_date)
+                          : Hint{};
     report(facts, failure, hint, now);
     last_failure_ = failure;
     attempt_.payment = {};
@@ -420,8 +490,7 @@ void Exchange::report(const Facts &facts, Failure failure, Hint hint, Instant no
     if (to_.route == nullptr || is_dead_pooled(facts)) {
         return;
     }
-    if (failure == Failure::too_many_requests || hint.declined ||
-        hint.wait > policy().longest_wait()) {
+    if (failure.is_rate_limit() || hint.declined || hint.wait > policy().longest_wait()) {
         // The application is up, and has spoken.
         breaker().note_success(attempt_.connecting_since, now);
         return;
@@ -456,7 +525,7 @@ std::optional<Outcome> Exchange::obstacle(const Facts &facts, bool failover, Ins
     if (!is_replayable() && !failover) {
         return Outcome::not_idempotent;
     }
-    if (sent_ && facts.request.streamed) {
+    if (facts.request.body_lost) {
         return Outcome::body;
     }
     if (is_cut_off(now)) {
@@ -642,11 +711,13 @@ Verdict Exchange::give_up(Outcome outcome, const Facts &facts, Instant now) {
                            !is_left_to_nginx(policy(), facts);
 
     Verdict verdict = conclude(outcome, describes ? RETRY_DESCRIBE : RETRY_PASS, now);
-    verdict.mark_exhausted = kept_failing && (made_effort || outcome == Outcome::budget);
+    verdict.mark_exhausted =
+        !resumes_ && kept_failing && (made_effort || outcome == Outcome::budget);
     return verdict;
 }
 
-Verdict Exchange::abandon(bool client_left, Instant now) {
+Verdict Exchange::abandon(retry_cause_t cause, Instant now) {
+    finish(now);
     if (stage_ == Stage::settled) {
         return {RETRY_PASS};
     }
@@ -656,10 +727,10 @@ Verdict Exchange::abandon(bool client_left, Instant now) {
         selector_.forget_server();
     }
 
-    Outcome outcome = last_failure_ ? Outcome::exhausted : Outcome::ok;
-    if (client_left && is_troubled()) {
-        outcome = Outcome::client_closed;
-    }
+    const Outcome outcome = cause == RETRY_CLIENT_LEFT      ? Outcome::client_closed
+                            : cause == RETRY_INTERNAL_ERROR ? Outcome::internal
+                            : last_failure_                 ? Outcome::exhausted
+                                                            : Outcome::ok;
     return conclude(outcome, RETRY_PASS, now);
 }
 
@@ -667,6 +738,10 @@ Verdict Exchange::abandon(bool client_left, Instant now) {
 Verdict Exchange::conclude(Outcome outcome, retry_action_t action, Instant now) {
     if (std::exchange(attempt_.is_pending_retry, false)) {
         refund(false, now);
+    }
+    if (resumes_) {
+        outcome = outcome == Outcome::client_closed ? outcome : Outcome::cut;
+        action = RETRY_CUT;
     }
     settle(outcome);
 
@@ -701,7 +776,7 @@ Failure Exchange::last_failure() const {
 }
 
 std::optional<Outcome> Exchange::outcome() const {
-    const bool is_open = stage_ != Stage::settled && is_troubled();
+    const bool is_open = stage_ < Stage::replying && is_troubled();
     return is_open || role_ == Role::background ? std::nullopt : std::optional{outcome_};
 }
 

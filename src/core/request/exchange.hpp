@@ -5,7 +5,7 @@
 
 #include "core/request/attempt.hpp"
 #include "core/request/problem.hpp"
-#include "core/request/reply.hpp"
+#include "core/request/remainder.hpp"
 #include "core/request/wait_plan.hpp"
 #include "core/upstream/selector.hpp"
 
@@ -22,6 +22,7 @@ public:
     void start(bool idempotent, Instant now);
     void route_to(Route &route);
     void route_to(std::string_view host, unsigned port, Instant now);
+    bool keeps_body(const retry_request_facts_t &request);
     void hit_cache(Instant now);
 
     bool is_clear() const;
@@ -36,11 +37,14 @@ public:
     void connected(Instant now);
     std::optional<Millis> clock(retry_clock_t change, Instant now);
 
+    retry_await_t awaits_body(unsigned status, bool buffered, bool framed) const;
     bool accept(unsigned status, bool trailers_only, Instant now);
     Verdict judge(const Facts &facts, Instant now);
     Verdict resume(const Facts &facts, Instant now);
-    void finish(retry_ending_kind_t kind, bool sized, Instant now);
-    Verdict abandon(bool client_left, Instant now);
+    void finish(Instant now);
+    Verdict judge_break(retry_ending_kind_t kind, const Facts &facts, std::uint64_t passed,
+                        Remainder *remainder, Instant now);
+    Verdict abandon(retry_cause_t cause, Instant now);
 
     const Policy &policy() const { return *to_.policy; }
     Upstream &upstream() const { return *to_.upstream; }
@@ -58,7 +62,7 @@ public:
 
 private:
     enum class Role : std::uint8_t { live, dry_run, background };
-    enum class Stage : std::uint8_t { ready, attempting, waiting, settled };
+    enum class Stage : std::uint8_t { ready, attempting, waiting, replying, settled };
     // What lets the request be sent again, if anything.
     enum class Replay : std::uint8_t { forbidden, by_method, confirmed };
 
@@ -82,6 +86,7 @@ private:
     void note_success(Instant now);
     void recover(Instant now);
 
+    Verdict judge_ending(const Facts &facts, Instant now);
     bool may_fail_over(const Facts &facts, Instant now) const;
     void report(const Facts &facts, Failure failure, Hint hint, Instant now);
     Verdict judge_unlisted(const Facts &facts, Instant now);
@@ -122,6 +127,7 @@ private:
     Replay replay_ = Replay::forbidden;
     Outcome outcome_ = Outcome::ok;
     bool sent_ = false;
+    bool resumes_ = false;  // its reply has begun, so only the remainder of that will do
     bool retries_while_out_ = false;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "core/request/http_date.hpp"
@@ -15,7 +16,10 @@ struct Hint {
     explicit operator bool() const { return declined || wait > 0ms; }
 };
 
-Hint read_hint(const Reply &reply, DateParser parse_date);
+Hint read_hint(const Reply &reply, unsigned status, DateParser parse_date);
+
+// "1m30s" or "20ms", as Go prints a duration. A bare number is seconds.
+std::optional<Millis> parse_duration(std::string_view text);
 
 // Whether a header tells a client when to come back.
 bool is_hint_header(std::string_view lowercase_name);

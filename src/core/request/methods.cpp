@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "core/request/bytes.hpp"
 #include "core/text.hpp"
 
 namespace retry {
@@ -12,37 +13,6 @@ using Method = std::optional<std::string>;
 
 constexpr const char *unreadable = "";
 constexpr std::string_view method_parameter = "REQUEST_METHOD";
-
-// Reading past the end gives zeros and empty text.
-class Bytes {
-public:
-    explicit Bytes(std::string_view bytes) : rest_(bytes) {}
-
-    bool empty() const { return rest_.empty(); }
-
-    std::string_view take(std::size_t size) {
-        const std::string_view taken = rest_.substr(0, size);
-        rest_.remove_prefix(taken.size());
-        return taken;
-    }
-
-    std::string_view until(char end) {
-        const std::string_view taken = take(rest_.find(end));
-        take(1);
-        return taken;
-    }
-
-    std::size_t big_endian(std::size_t size) {
-        std::size_t value = 0;
-        for (const char byte : take(size)) {
-            value = value << 8 | static_cast<unsigned char>(byte);
-        }
-        return value;
-    }
-
-private:
-    std::string_view rest_;
-};
 
 struct Parameter {
     std::string_view name;
@@ -152,20 +122,26 @@ Method hpack_method(Bytes in) {
     }
 }
 
-Method http2_method(Bytes in) {
+struct HeadersFrame {
+    std::uint32_t stream = 0;
+    std::string_view payload;
+};
+
+HeadersFrame find_headers_frame(Bytes in) {
     constexpr std::size_t preface_size = 24;
     constexpr std::size_t headers_frame = 1;
     in.take(preface_size);
     while (!in.empty()) {
         const std::size_t size = in.big_endian(3);
         const std::size_t type = in.big_endian(1);
-        in.take(5);
+        in.take(1);
+        const auto stream = static_cast<std::uint32_t>(in.big_endian(4));
         const std::string_view payload = in.take(size);
         if (type == headers_frame) {
-            return hpack_method(Bytes{payload});
+            return {stream, payload};
         }
     }
-    return unreadable;
+    return {};
 }
 
 bool allows_wire_method(const Policy &policy, const retry_request_facts_t &request) {
@@ -181,7 +157,7 @@ Method wire_method(retry_protocol_t protocol, std::string_view head) {
         case RETRY_HTTP1:
             return std::string(in.until(' '));
         case RETRY_HTTP2:
-            return http2_method(in);
+            return hpack_method(Bytes{find_headers_frame(in).payload});
         case RETRY_FASTCGI:
             return fastcgi_method(in);
         case RETRY_UWSGI:
@@ -192,6 +168,15 @@ Method wire_method(retry_protocol_t protocol, std::string_view head) {
             break;
     }
     return std::nullopt;
+}
+
+std::uint32_t http2_stream(std::string_view head) {
+    return find_headers_frame(Bytes{head}).stream;
+}
+
+bool is_get(const retry_request_facts_t &request) {
+    return view(request.client_method) == "GET" &&
+           wire_method(request.protocol, view(request.head)) == "GET";
 }
 
 bool methods_allow_replay(const Policy &policy, const retry_request_facts_t &request) {

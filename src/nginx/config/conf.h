@@ -57,6 +57,7 @@ typedef struct {
     retry_policy_t *policy;
     retry_switches_t switches;
     ngx_retry_pass_t pass;
+    size_t body_buffer;
     ngx_array_t *idempotent;
     ngx_array_t *bypass;
     ngx_http_complex_value_t *trace_id;

@@ -66,6 +66,8 @@ ngx_command_t ngx_http_retry_commands[] = {
     {ngx_string("retry_servers"), POLICY},
     {ngx_string("retry_exhausted"), POLICY},
     {ngx_string("retry_request_buffering"), POLICY},
+    {ngx_string("retry_body_buffer"), FIELD(NGX_CONF_TAKE1, ngx_conf_set_size_slot, body_buffer)},
+    {ngx_string("retry_resume"), POLICY},
     {ngx_string("retry_name"), POLICY},
     {ngx_string("retry_trace_id"),
      FIELD(NGX_CONF_TAKE1, ngx_http_set_complex_value_slot, trace_id)},
@@ -83,6 +85,7 @@ void *ngx_retry_create_loc_conf(ngx_conf_t *cf) {
     }
 
     conf->pass = NGX_RETRY_NO_PASS;
+    conf->body_buffer = NGX_CONF_UNSET_SIZE;
     conf->idempotent = NGX_CONF_UNSET_PTR;
     conf->bypass = NGX_CONF_UNSET_PTR;
     conf->trace_id = NGX_CONF_UNSET_PTR;
@@ -129,6 +132,7 @@ char *ngx_retry_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child) {
     ngx_retry_loc_conf_t *conf = child;
     retry_policy_t *inherited = prev->policy ? prev->policy : rmcf->default_policy;
 
+    ngx_conf_merge_size_value(conf->body_buffer, prev->body_buffer, (size_t)64 * 1024);
     ngx_conf_merge_ptr_value(conf->idempotent, prev->idempotent, NULL);
     ngx_conf_merge_ptr_value(conf->bypass, prev->bypass, NULL);
     ngx_conf_merge_ptr_value(conf->trace_id, prev->trace_id, NULL);

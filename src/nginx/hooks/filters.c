@@ -1,4 +1,5 @@
 #include "../internals/divert.h"
+#include "../internals/join.h"
 #include "../lifecycle.h"
 #include "../report/headers.h"
 #include "hooks.h"
@@ -7,7 +8,10 @@ static ngx_http_output_header_filter_pt next_header_filter;
 static ngx_http_output_body_filter_pt next_body_filter;
 
 static ngx_int_t header_filter(ngx_http_request_t *r) {
-    if (r->internal && r->headers_out.status < NGX_HTTP_BAD_REQUEST) {
+    if (ngx_retry_stop_swallowing_header(r)) {
+        return NGX_OK;
+    }
+    if ((r->internal || r->err_status) && r->headers_out.status < NGX_HTTP_BAD_REQUEST) {
         ngx_retry_take_back_headers(r);
     }
     return next_header_filter(r);
@@ -15,8 +19,16 @@ static ngx_int_t header_filter(ngx_http_request_t *r) {
 
 static ngx_int_t body_filter(ngx_http_request_t *r, ngx_chain_t *in) {
     ngx_retry_ctx_t *ctx = ngx_retry_end_diversion(r);
+    if (ctx) {
+        return ngx_retry_on_closed(ctx);
+    }
 
-    return ctx ? ngx_retry_on_closed(ctx) : next_body_filter(r, in);
+    /* A reply that breaks is resumed after the last byte that came by here. */
+    ctx = ngx_http_get_module_ctx(r, ngx_http_retry_module);
+    for (ngx_chain_t *cl = ctx ? in : NULL; cl; cl = cl->next) {
+        ctx->passed += ngx_buf_size(cl->buf);
+    }
+    return next_body_filter(r, in);
 }
 
 void ngx_retry_hook_filters(void) {

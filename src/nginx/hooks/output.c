@@ -1,8 +1,13 @@
+#include "../internals/body.h"
 #include "../lifecycle.h"
 #include "hooks.h"
 
 static ngx_int_t output_filter(void *data, ngx_chain_t *in) {
     ngx_retry_ctx_t *ctx = data;
+
+    if (ctx->phase == NGX_RETRY_ATTEMPT && ctx->request->request_body_no_buffering) {
+        ngx_retry_record_body(ctx, in);
+    }
 
     ngx_int_t rc = ctx->wrapped.output_filter(ctx->wrapped.output_filter_ctx, in);
     if (ctx->phase == NGX_RETRY_ATTEMPT) {

@@ -1,9 +1,12 @@
+#include "../internals/cache.h"
 #include "../internals/repeat.h"
 #include "../lifecycle.h"
 #include "hooks.h"
 
 static ngx_int_t create_request(ngx_http_request_t *r) {
     ngx_retry_ctx_t *ctx = ngx_retry_ctx(r->upstream);
+
+    ngx_retry_restore_method(ctx);
 
     /* Within an attempt, a balancer has changed the request, as Lua's may. */
     bool is_recreated = r->upstream->cleanup != NULL;
@@ -45,6 +48,16 @@ static ngx_int_t process_header(ngx_http_request_t *r) {
 
     if (ctx->phase == NGX_RETRY_DRAIN) {
         return ngx_retry_on_drain(ctx);
+    }
+
+    if (ctx->phase == NGX_RETRY_ATTEMPT && ctx->connection.awaits_body) {
+        return ngx_retry_on_header(ctx, NGX_OK);
+    }
+
+    ngx_buf_t *b = &r->upstream->buffer;
+    if (r->upstream->conf->preserve_output) {
+        retry_frames_read(&ctx->connection.frames,
+                          (retry_text_t){(char *)b->pos, b->last - b->pos});
     }
 
     ngx_int_t rc = ctx->wrapped.process_header(r);

@@ -16,8 +16,6 @@ void ngx_retry_enter_gate(ngx_retry_ctx_t *ctx) {
         /* Each start adds an empty entry, which would print as the " : " of a redirect. */
         entries->nelts--;
         u->state = NULL;
-    } else {
-        ctx->origin.first_entry = entries->nelts;
     }
     ctx->attempt.first_entry = entries->nelts;
 }

@@ -1,5 +1,7 @@
 #include "cache.h"
 
+#include "values.h"
+
 bool ngx_retry_serves_stale(ngx_http_request_t *r, ngx_http_upstream_t *u, ngx_uint_t condition,
                             bool is_reply) {
 #if (NGX_HTTP_CACHE)
@@ -17,7 +19,23 @@ void ngx_retry_allow_stale(ngx_http_request_t *r) {
 #endif
 }
 
-/* The tests of ngx_http_upstream_send_response(), but for *_no_cache. */
+#if (NGX_HTTP_CACHE)
+
+/* A map over this reply's headers must not keep its value for the next reply. */
+static bool is_no_cache(ngx_http_request_t *r, ngx_array_t *predicates) {
+    ngx_http_variable_value_t *before = ngx_retry_copy_variables(r);
+    if (before == NULL) {
+        return true;
+    }
+
+    ngx_int_t rc = ngx_retry_test(r, predicates);
+    ngx_memcpy(r->variables, before, ngx_retry_count_variables(r) * sizeof(*before));
+    return rc != NGX_OK;
+}
+
+#endif
+
+/* The tests of ngx_http_upstream_send_response(). */
 time_t ngx_retry_cache_validity(ngx_http_request_t *r, ngx_http_upstream_t *u, ngx_uint_t status) {
 #if (NGX_HTTP_CACHE)
     if (r->cache == NULL || !u->cacheable || !u->buffering) {
@@ -28,12 +46,10 @@ time_t ngx_retry_cache_validity(ngx_http_request_t *r, ngx_http_upstream_t *u, n
         return 0;
     }
 #endif
-    if (r->cache->valid_sec) {
-        return r->cache->valid_sec;
-    }
 
     time_t valid = ngx_http_file_cache_valid(u->conf->cache_valid, status);
-    return valid ? ngx_time() + valid : 0;
+    time_t until = r->cache->valid_sec ? r->cache->valid_sec : valid ? ngx_time() + valid : 0;
+    return until && u->conf->no_cache && is_no_cache(r, u->conf->no_cache) ? 0 : until;
 #else
     return 0;
 #endif
@@ -52,12 +68,18 @@ void ngx_retry_settle_cache(ngx_retry_ctx_t *ctx, bool is_final) {
     time_t valid = is_final ? ngx_retry_cache_validity(r, u, u->headers_in.status_n) : 0;
 
     /* A reply that is dropped leaves only its status, as with *_intercept_errors. */
-    if (valid && ngx_http_test_predicates(r, u->conf->no_cache) == NGX_OK) {
+    if (valid) {
         r->cache->valid_sec = valid;
         r->cache->error = u->headers_in.status_n;
     }
 #endif
     u->cacheable = 0;
+}
+
+void ngx_retry_leave_cache(ngx_http_request_t *r) {
+#if (NGX_HTTP_CACHE)
+    r->cache = NULL;
+#endif
 }
 
 #if (NGX_HTTP_CACHE)
@@ -84,7 +106,10 @@ void ngx_retry_rewind_cache(ngx_retry_ctx_t *ctx) {
         ngx_pfree(r->pool, r->cache->buf->start);
     }
     r->cache = NULL;
-    ctx->upstream->cache_status = 0;
+
+    /* With any other status nginx would go to the cache for the remainder of a reply. */
+    ctx->upstream->cache_status =
+        ctx->join && ctx->upstream->cache_status ? NGX_HTTP_CACHE_MISS : 0;
 #endif
     ctx->upstream->cacheable = 0;
 }

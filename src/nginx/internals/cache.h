@@ -26,6 +26,21 @@ time_t ngx_retry_cache_validity(ngx_http_request_t *r, ngx_http_upstream_t *u, n
 /* Before a diverted attempt is closed. Only a final failure is cached. */
 void ngx_retry_settle_cache(ngx_retry_ctx_t *ctx, bool is_final);
 
+/* Makes the rest of the request do without the cache. */
+void ngx_retry_leave_cache(ngx_http_request_t *r);
+/* nginx looks in the cache only for some methods. This holds until the request is built. */
+static ngx_inline void ngx_retry_skip_cache_lookup(ngx_retry_ctx_t *ctx) {
+    ctx->hidden_method = ctx->request->method;
+    ctx->request->method = NGX_HTTP_UNKNOWN;
+}
+
+static ngx_inline void ngx_retry_restore_method(ngx_retry_ctx_t *ctx) {
+    if (ctx->hidden_method) {
+        ctx->request->method = ctx->hidden_method;
+        ctx->hidden_method = 0;
+    }
+}
+
 /* Lets the next attempt look in the cache again, under the same key. */
 void ngx_retry_rewind_cache(ngx_retry_ctx_t *ctx);
 /* proxy_cache_lock must not keep a retry waiting past retry_timeout. */

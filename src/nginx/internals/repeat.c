@@ -1,13 +1,15 @@
 #include "repeat.h"
 
 #include "../report/variables.h"
+#include "accel.h"
 #include "cache.h"
+#include "join.h"
 #include "values.h"
 
 /* HTTP/2 writes the stream's number into the request, and a cache entry adds conditions. */
 static bool needs_rebuilding(ngx_retry_ctx_t *ctx) {
     ngx_http_upstream_t *u = ctx->upstream;
-    return ctx->origin.reads_attempt || u->conf->preserve_output || ngx_retry_has_cache(u);
+    return ctx->origin.is_rebuilt || u->conf->preserve_output || ngx_retry_has_cache(u);
 }
 
 void ngx_retry_keep_request(ngx_retry_ctx_t *ctx) {
@@ -26,11 +28,8 @@ void ngx_retry_keep_request(ngx_retry_ctx_t *ctx) {
 ngx_int_t ngx_retry_save_origin(ngx_retry_ctx_t *ctx) {
     ngx_http_request_t *r = ctx->request;
 
-    /* The parsers of X-Accel headers change these at once, even in a reply that is then dropped. */
-    ctx->origin.buffering = ctx->upstream->buffering;
-    ctx->origin.limit_rate = r->limit_rate;
-    ctx->origin.limit_rate_set = r->limit_rate_set;
-    ctx->origin.override_charset = r->headers_out.override_charset;
+    ctx->origin.accel = ngx_retry_accel(r);
+    ctx->origin.first_entry = r->upstream_states ? r->upstream_states->nelts : 0;
 
     /* Subrequests share their variables with the main request, and may set them during a wait. */
     if ((r == r->main && r->posted_requests == NULL) || !needs_rebuilding(ctx)) {
@@ -66,7 +65,13 @@ static ngx_int_t rebuild(ngx_retry_ctx_t *ctx) {
         v[i].no_cacheable &= !pinned[i];
     }
 
+    /* A streamed body is framed as it was at first, even if it has ended since. */
+    bool reading_body = r->reading_body;
+    r->reading_body = r->request_body_no_buffering;
+
     ngx_int_t rc = ctx->wrapped.create_request(r);
+
+    r->reading_body = reading_body;
 
     for (size_t i = 0; i < count; i++) {
         v[i].no_cacheable |= pinned[i];
@@ -75,6 +80,9 @@ static ngx_int_t rebuild(ngx_retry_ctx_t *ctx) {
 }
 
 ngx_int_t ngx_retry_repeat_request(ngx_retry_ctx_t *ctx) {
+    if (ctx->join) {
+        return ngx_retry_ask_for_remainder(ctx, rebuild);
+    }
     if (needs_rebuilding(ctx)) {
         return rebuild(ctx);
     }

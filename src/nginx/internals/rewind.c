@@ -1,17 +1,16 @@
 #include "rewind.h"
 
+#include "accel.h"
+#include "body.h"
 #include "cache.h"
-#include "grpc.h"
+#include "renew.h"
 #include "repeat.h"
 
 void ngx_retry_discard_reply(ngx_retry_ctx_t *ctx) {
     ngx_http_request_t *r = ctx->request;
     ngx_http_upstream_t *u = ctx->upstream;
 
-    u->buffering = ctx->origin.buffering;
-    r->limit_rate = ctx->origin.limit_rate;
-    r->limit_rate_set = ctx->origin.limit_rate_set;
-    r->headers_out.override_charset = ctx->origin.override_charset;
+    ngx_retry_set_accel(r, ctx->origin.accel);
 
     if (ctx->leave.unlisted) {
         r->upstream_states->nelts = ctx->attempt.first_entry;
@@ -37,8 +36,9 @@ static void rewind_request(ngx_http_upstream_t *u) {
     }
 }
 
-static void reset_output(ngx_http_upstream_t *u) {
-    if (u->request_sent) {
+static void reset_output(ngx_http_request_t *r, ngx_http_upstream_t *u) {
+    /* A streamed request has given up its chain, and is built anew. */
+    if (u->request_sent && !r->request_body_no_buffering) {
         rewind_request(u);
     }
 
@@ -123,9 +123,10 @@ ngx_int_t ngx_retry_rewind(ngx_retry_ctx_t *ctx) {
 
     ngx_retry_restore_variables(ctx);
     ngx_retry_rewind_cache(ctx);
-    reset_output(u);
+    reset_output(r, u);
 
-    if (ngx_retry_renew_grpc(ctx) != NGX_OK || reset_input(r, u) != NGX_OK) {
+    if (ngx_retry_renew_protocol(ctx) != NGX_OK || ngx_retry_replay_body(ctx) != NGX_OK ||
+        reset_input(r, u) != NGX_OK) {
         return NGX_ERROR;
     }
     return u->reinit_request(r);

@@ -45,7 +45,7 @@ static ngx_int_t get_progress(ngx_http_request_t *r, ngx_http_variable_value_t *
 
     changing_reads++;
     if (ctx) {
-        ctx->origin.reads_attempt = true;
+        ctx->origin.is_rebuilt = true;
     }
 
     if (field != ATTEMPT || ctx == NULL || !ngx_retry_is_active(ctx)) {

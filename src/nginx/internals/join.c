@@ -1,0 +1,135 @@
+#include "join.h"
+
+#include "accel.h"
+#include "cache.h"
+
+/* Swallowing lasts for one call stack. */
+static ngx_retry_ctx_t *swallowing;
+
+bool ngx_retry_can_join(ngx_retry_ctx_t *ctx) {
+    ngx_http_request_t *r = ctx->request;
+    ngx_event_pipe_t *pipe = ctx->upstream->pipe;
+
+    return ctx->upstream->headers_in.etag && r == r->main && !r->header_only &&
+           r->headers_in.content_length_n <= 0 && !r->headers_in.chunked && pipe &&
+           !pipe->downstream_error && ngx_http_get_module_ctx(r, ngx_http_retry_module) == ctx;
+}
+
+void ngx_retry_leave_broken_reply(ngx_retry_ctx_t *ctx) {
+    ngx_http_request_t *r = ctx->request;
+    ngx_http_upstream_t *u = ctx->upstream;
+    ngx_event_t *write = r->connection->write;
+
+    ctx->origin.accel = ngx_retry_accel(r);
+    ngx_retry_leave_cache(r);
+
+    ngx_memzero(&u->buffer, sizeof(ngx_buf_t));
+    u->out_bufs = NULL;
+    u->busy_bufs = NULL;
+    u->free_bufs = NULL;
+    ctx->passed = 0;
+
+    ctx->join->pipe =
+        (ngx_event_pipe_t){.input_filter = u->pipe->input_filter, .input_ctx = u->pipe->input_ctx};
+    u->pipe = &ctx->join->pipe;
+
+    /* Nothing is sent to the client during the wait, so send_timeout must not run. */
+    if (write->timer_set && !write->delayed) {
+        ngx_del_timer(write);
+    }
+}
+
+static bool is_condition(ngx_table_elt_t *h) {
+    return ngx_retry_has_prefix(h->key, ngx_retry_literal("if-")) ||
+           (h->key.len == sizeof("range") - 1 &&
+            ngx_retry_has_prefix(h->key, ngx_retry_literal("range")));
+}
+
+static ngx_int_t add(ngx_list_t *headers, ngx_table_elt_t header) {
+    ngx_table_elt_t *h = ngx_list_push(headers);
+    if (h == NULL) {
+        return NGX_ERROR;
+    }
+
+    *h = header;
+#if (nginx_version >= 1023000)
+    h->next = NULL;
+#endif
+    return NGX_OK;
+}
+
+static ngx_int_t add_new(ngx_list_t *headers, ngx_str_t name, const char *lowercase,
+                         ngx_str_t value) {
+    return add(headers, (ngx_table_elt_t){.hash = ngx_hash_key((u_char *)lowercase, name.len),
+                                          .key = name,
+                                          .value = value,
+                                          .lowcase_key = (u_char *)lowercase});
+}
+
+static ngx_int_t list_headers(ngx_http_request_t *r, ngx_list_part_t *clients,
+                              retry_remainder_t *remainder) {
+    ngx_list_t *headers = &r->headers_in.headers;
+    u_char *range = ngx_pnalloc(r->pool, sizeof("bytes=-") + 2 * NGX_INT64_LEN);
+
+    if (range == NULL || ngx_list_init(headers, r->pool, 16, sizeof(ngx_table_elt_t)) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    for (ngx_list_part_t *part = clients; part; part = part->next) {
+        for (ngx_uint_t i = 0; i < part->nelts; i++) {
+            ngx_table_elt_t *h = (ngx_table_elt_t *)part->elts + i;
+
+            if (!is_condition(h) && add(headers, *h) != NGX_OK) {
+                return NGX_ERROR;
+            }
+        }
+    }
+
+    size_t size = ngx_sprintf(range, "bytes=%uL-%uL", remainder->first, remainder->last) - range;
+    if (add_new(headers, ngx_retry_literal("Range"), "range", (ngx_str_t){size, range}) != NGX_OK) {
+        return NGX_ERROR;
+    }
+    return add_new(headers, ngx_retry_literal("If-Range"), "if-range",
+                   ngx_retry_str(remainder->etag));
+}
+
+ngx_int_t ngx_retry_ask_for_remainder(ngx_retry_ctx_t *ctx,
+                                      ngx_int_t (*create)(ngx_retry_ctx_t *ctx)) {
+    ngx_http_request_t *r = ctx->request;
+    ngx_http_headers_in_t clients = r->headers_in;
+
+#if (nginx_version >= 1023000)
+    /* FastCGI, uwsgi and SCGI link headers of one name, and must do so again for the new list. */
+    r->headers_in.multi = 0;
+    r->headers_in.multi_linked = 0;
+#endif
+
+    ngx_int_t rc = list_headers(r, &clients.headers.part, &ctx->join->remainder);
+    if (rc == NGX_OK) {
+        rc = create(ctx);
+    }
+    r->headers_in = clients;
+    return rc;
+}
+
+ngx_int_t ngx_retry_start_swallowing_header(ngx_retry_ctx_t *ctx) {
+    ngx_http_request_t *r = ctx->request;
+
+    ngx_retry_set_accel(r, ctx->origin.accel);
+    ctx->join->sent_header = r->headers_out;
+    ngx_memzero(&r->headers_out, sizeof(ngx_http_headers_out_t));
+    r->header_sent = 0;
+    swallowing = ctx;
+
+    return ngx_list_init(&r->headers_out.headers, r->pool, 16, sizeof(ngx_table_elt_t));
+}
+
+bool ngx_retry_stop_swallowing_header(ngx_http_request_t *r) {
+    if (swallowing == NULL || swallowing->request != r) {
+        return false;
+    }
+    r->headers_out = swallowing->join->sent_header;
+    r->header_sent = 1;
+    swallowing = NULL;
+    return true;
+}
