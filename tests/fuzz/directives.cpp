@@ -16,7 +16,8 @@ retry_msec_t parse_time(retry_text_t time) {
 void check_policy(const Policy &policy) {
     require(policy.max_retries <= 100, "retry_max is at most 100");
     require(policy.hold.failures > 0, "holding needs a failure");
-    require(policy.when.any() && !policy.methods.empty(), "a list is never empty");
+    require((policy.when.failures.any() || policy.when.empty_reply) && !policy.methods.empty(),
+            "a list is never empty");
     require(!policy.allows(""), "an unreadable method is never replayable");
     for (const Millis time : {policy.timeout.total, policy.try_timeout}) {
         require(time >= 0ms && time < forever, "a time limit is in range");

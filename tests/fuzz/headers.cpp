@@ -23,14 +23,16 @@ using Headers = std::map<std::string_view, std::string_view>;
 
 void check_hint(Input &in) {
     Headers headers;
-    for (const char *name : {"retry-after", "retry-after-ms", "date", "x-should-retry"}) {
+    for (const char *name : {"retry-after", "retry-after-ms", "date", "x-should-retry",
+                             "ratelimit-reset", "x-ratelimit-reset-tokens"}) {
         headers[name] = in.field();
     }
     const auto find = [](void *all, retry_text_t name) {
-        return text((*static_cast<Headers *>(all))[view(name)]);
+        const std::string_view value = (*static_cast<Headers *>(all))[view(name)];
+        return value.empty() ? retry_text_t{} : text(value);
     };
     const Millis wait =
-        read_hint({find, &headers, false, now.time_since_epoch().count()}, test::parse_date).wait;
+        read_hint({find, &headers, -1, now.time_since_epoch().count()}, 429, test::parse_date).wait;
     require(wait >= 0ms && wait <= forever, "a wait is in range");
 
     const std::string seconds{headers["retry-after"]};

@@ -79,12 +79,12 @@ retry_facts_t Call::gather(const Ending &ending) {
         .request = {.client_method = text_of(request.method),
                     .method = text_of(request.method),
                     .protocol = RETRY_HTTP1,
-                    .head = text_of(request.method),
-                    .sent_earlier = was_sent_},
+                    .head = text_of(request.method)},
         .stock = {.may_fail_over = may_fail_over(ending), .has_tries = balancer_.tries > 1},
         .servers = {visit_all, this}};
     if (has_connection_ && ending.kind == RETRY_REPLY) {
-        facts.reply = {.header = find_header, .headers = const_cast<Ending *>(&ending)};
+        facts.reply = {
+            .header = find_header, .headers = const_cast<Ending *>(&ending), .length = -1};
     }
     if (request.adjust) {
         request.adjust(facts);
@@ -235,7 +235,7 @@ Verdict Call::judge(const Ending &ending) {
     }
 
     const retry_facts_t facts = gather(ending);
-    const bool trailers_only = facts.request.protocol == RETRY_HTTP2 && facts.reply.empty;
+    const bool trailers_only = facts.request.protocol == RETRY_HTTP2 && facts.reply.length == 0;
     if (is_reply && retry_exchange_accept(exchange(), ending.status, trailers_only, now())) {
         return {RETRY_PASS};
     }
@@ -247,7 +247,6 @@ Verdict Call::judge(const Ending &ending) {
 }
 
 Verdict Call::end(const Ending &ending) {
-    was_sent_ = was_sent_ || ending.reach == RETRY_SENT;
     const Verdict verdict = judge(ending);
     release(verdict.blames);
     if (verdict.action != RETRY_FAILOVER) {
@@ -276,17 +275,25 @@ Verdict Call::note(const Verdict &verdict) {
     return verdict;
 }
 
-void Call::finish(retry_ending_kind_t kind, bool sized) {
+void Call::finish() {
     if (!is_stock()) {
-        retry_exchange_finish(exchange(), kind, sized, now());
+        retry_exchange_finish(exchange(), now());
     }
+}
+
+void Call::cut() {
+    const Ending header = reply(200);
+    const retry_facts_t facts = gather(header);
+    retry_exchange_break(exchange(), RETRY_ERROR, &facts, 0, nullptr, now());
 }
 
 Verdict Call::abandon(bool client_left) {
     release(false);
     status_ = client_left ? 499 : 500;
-    return is_stock() ? Verdict{RETRY_PASS}
-                      : retry_exchange_abandon(exchange(), client_left, now());
+    return is_stock()
+               ? Verdict{RETRY_PASS}
+               : retry_exchange_abandon(
+                     exchange(), client_left ? RETRY_CLIENT_LEFT : RETRY_INTERNAL_ERROR, now());
 }
 
 // Waiting

@@ -53,7 +53,9 @@ public:
     Verdict end(const Ending &ending);
     Verdict resume();
     // The body of an accepted reply has ended.
-    void finish(retry_ending_kind_t kind, bool sized = true);
+    void finish();
+    // It has broken, and can't be resumed.
+    void cut();
     Verdict abandon(bool client_left);
     Millis clock(retry_clock_t change);
 
@@ -108,7 +110,6 @@ private:
     unsigned status_ = 0;
     bool has_connection_ = false;
     bool is_pooled_ = false;
-    bool was_sent_ = false;
 };
 
 }  // namespace retry::test

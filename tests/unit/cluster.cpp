@@ -63,7 +63,7 @@ void Cluster::build(Worker &worker, std::size_t index) {
     retry_gateway_t *gateway = worker.gateway.get();
 
     worker.policy = retry_policy_create(gateway);
-    set_directives(worker.policy, "retry on;" + config.directives);
+    set_directives(worker.policy, config.directives);
 
     retry_message_t error;
     const retry_group_facts_t group{

@@ -60,6 +60,7 @@ public:
         while (is_connected(wait())) {
             attempt(script(server()));
         }
+        finish();
         return *this;
     }
 

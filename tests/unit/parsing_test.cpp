@@ -27,8 +27,8 @@ TEST(Directives, ReadTheirValuesInAnyCase) {
     EXPECT_EQ(std::tie(policy.backoff.base, policy.backoff.max, policy.backoff.jitter),
               std::tuple(5ms, 1s, Jitter::full));
     EXPECT_TRUE(policy.allows("PUT") && !policy.allows("GET"));
-    EXPECT_EQ(policy.when.count(), 2);
-    EXPECT_TRUE(policy.when[Failure::from_status(599)->index()]);
+    EXPECT_EQ(policy.when.failures.count(), 2);
+    EXPECT_TRUE(policy.when.lists(*Failure::from_status(599)));
     EXPECT_EQ(policy.budget, (BudgetRate{25, 0}));
     EXPECT_EQ(policy.hold, (Holding{HoldMode::on, 1, 0}));
 }
@@ -61,8 +61,9 @@ TEST(Directives, AreInheritedWhole) {
 
 TEST(Failure, NamesAndEndingsAgree) {
     for (std::size_t index = 0; index < Failure::count; ++index) {
-        EXPECT_EQ(Failure::from_name(Failure{index}.name()), Failure{index});
-        if (index > Failure::grpc_unavailable.index()) {
+        EXPECT_EQ(Failure::from_name(Failure{index}.name()).value_or(Failure::hedge),
+                  Failure{index});
+        if (Failure{index}.name().starts_with("http_")) {
             EXPECT_EQ(Failure::from_status(Failure{index}.ending().status), Failure{index});
         }
     }

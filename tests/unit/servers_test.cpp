@@ -199,7 +199,7 @@ TEST(Avoidance, CountsRepliesThatAreCut) {
         Life life{cluster};
         life.attempt(reply(200));
         cut += life.server() == 0 ? 1 : 0;
-        life.finish(life.server() == 0 ? RETRY_ERROR : RETRY_REPLY);
+        life.server() == 0 ? life.cut() : life.finish();
     }
     EXPECT_EQ(cut, 3);
 }

@@ -229,8 +229,8 @@ private:
 
     void answer(Client &client, unsigned status) {
         require(client.connections > 0, "a request is answered once");
-        if (client.call && status == 200) {
-            client.call->finish(RETRY_REPLY);
+        if (client.call) {
+            client.call->finish();
         }
         client.fate.status = status;
         client.fate.took = agenda_.now() - client.fate.arrived;

@@ -60,8 +60,8 @@ TEST(Verdict, BothMethodsMustPass) {
               RETRY_WAIT);
 }
 
-TEST(Verdict, AStreamedBodyIsNeverSentTwice) {
-    const auto stream = [](retry_facts_t &facts) { facts.request.streamed = true; };
+TEST(Verdict, AStreamedBodyWithoutACopyIsNeverSentTwice) {
+    const auto stream = [](retry_facts_t &facts) { facts.request.body_lost = true; };
     Alone life{"", {.method = "PUT", .idempotent = true, .adjust = stream}};
     EXPECT_EQ(life.attempt(reply(503)).action, RETRY_PASS);
     EXPECT_EQ(life.outcome(), "body");

@@ -16,9 +16,10 @@ using Headers = std::map<std::string_view, std::string_view>;
 
 Hint hint_of(Headers headers) {
     const auto find = [](void *all, retry_text_t name) {
-        return text((*static_cast<Headers *>(all))[view(name)]);
+        const std::string_view value = (*static_cast<Headers *>(all))[view(name)];
+        return value.empty() ? retry_text_t{} : text(value);
     };
-    return read_hint({find, &headers, false, today.time_since_epoch().count()}, parse_date);
+    return read_hint({find, &headers, -1, today.time_since_epoch().count()}, 503, parse_date);
 }
 
 Millis hinted(const char *retry_after, const char *date = "", const char *ms = "") {
