@@ -90,6 +90,8 @@ typedef struct {
     retry_room_t (*room)(void);
     /* Ends the request's wait in the next turn of the event loop. */
     void (*wake)(retry_exchange_t *exchange);
+    /* Logs a change that this request has seen. exchange is NULL if retry_control caused it. */
+    void (*announce)(retry_exchange_t *exchange, const retry_notice_t *notice);
     /* Reads one of HTTP's date formats, as seconds since 1970; negative if it is invalid. */
     int64_t (*parse_date)(retry_text_t text);
 } retry_worker_t;
@@ -97,7 +99,7 @@ typedef struct {
 /* Called in each process after the fork. slot is unique among live processes. */
 bool retry_gateway_attach(retry_gateway_t *gateway, size_t slot, int pid,
                           const retry_worker_t *worker);
-/* Wakes probes and released requests. Returns when to call again; negative if nobody is held. */
+/* Wakes held requests, and ends pauses. Returns when to call again; negative: not until a hold. */
 retry_msec_t retry_gateway_poll(retry_gateway_t *gateway, retry_msec_t now);
 
 #ifdef __cplusplus

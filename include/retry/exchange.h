@@ -109,6 +109,8 @@ typedef struct {
 typedef enum {
     RETRY_PROCEED,     /* make the attempt */
     RETRY_FAILOVER,    /* let nginx move to the next server; this is no retry */
+    RETRY_HEDGE,       /* make another attempt while this one goes on */
+    RETRY_DROP,        /* end this attempt of the two, and go on with the other */
     RETRY_WAIT,        /* end the attempt, and resume after delay */
     RETRY_HOLD,        /* the same, but retry_gateway_poll() may wake the request earlier */
     RETRY_PASS,        /* the attempt's outcome is final: nothing may be sent again */
@@ -146,11 +148,12 @@ typedef struct {
 
 /* How to make an attempt. */
 typedef struct {
-    retry_msec_t time_limit; /* negative: none */
-    bool reports_connection; /* call retry_exchange_connected() */
-    bool restores_servers;   /* the upstream is back: put back all benched servers */
-    bool starts_over;        /* make the balancer forget what the request has tried */
-    bool looks_up_afresh;    /* ignore what the resolver remembers of the host */
+    retry_msec_t time_limit;  /* negative: none */
+    retry_msec_t hedge_after; /* when to ask retry_exchange_hedge(); negative: never */
+    bool reports_connection;  /* call retry_exchange_connected() */
+    bool restores_servers;    /* the upstream is back: put back all benched servers */
+    bool starts_over;         /* make the balancer forget what the request has tried */
+    bool looks_up_afresh;     /* ignore what the resolver remembers of the host */
 } retry_plan_t;
 
 /* What to do with the balancer's offer. */
@@ -216,11 +219,33 @@ bool retry_exchange_gives_way(retry_exchange_t *exchange, const retry_facts_t *f
 /* The server has accepted a new connection. */
 void retry_exchange_connected(retry_exchange_t *exchange, retry_msec_t now);
 
-typedef enum { RETRY_CLOCK_RESTART, RETRY_CLOCK_PAUSE, RETRY_CLOCK_RUN } retry_clock_t;
+typedef enum {
+    RETRY_CLOCK_RESTART,
+    RETRY_CLOCK_PAUSE,
+    RETRY_CLOCK_RUN,
+    RETRY_CLOCK_READ
+} retry_clock_t;
 
 /* Moves the attempt's clock, and returns the time that the attempt has left; negative: no limit. */
 retry_msec_t retry_exchange_clock(retry_exchange_t *exchange, retry_clock_t change,
                                   retry_msec_t now);
+
+/* The core's state for the attempt, of two, that events are not about. */
+typedef struct {
+    uint64_t opaque[13];
+} retry_rival_t;
+
+/*
+ * The attempt has no reply yet. rival is NULL until it is wholly sent. On RETRY_HEDGE it moves to
+ * *rival, and the hedge is ready to begin. On RETRY_PROCEED with a delay, ask again after that. The
+ * first to be accepted ends the race.
+ */
+retry_verdict_t retry_exchange_hedge(retry_exchange_t *exchange, const retry_facts_t *facts,
+                                     retry_rival_t *rival, retry_msec_t now);
+/* Events are now about the other attempt. */
+void retry_exchange_swap(retry_exchange_t *exchange);
+/* The current attempt, of two, has ended by no fault of its server. */
+void retry_exchange_drop(retry_exchange_t *exchange);
 
 typedef enum {
     RETRY_ACCEPT_NOW,

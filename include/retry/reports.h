@@ -10,7 +10,7 @@ extern "C" {
 #endif
 
 typedef struct retry_json_log_s retry_json_log_t;
-typedef struct retry_scrape_s retry_scrape_t;
+typedef struct retry_report_s retry_report_t;
 
 typedef struct {
     unsigned attempt;  /* the current one */
@@ -45,6 +45,11 @@ int retry_log_write(retry_json_log_t *log, const retry_exchange_t *exchange,
                     const retry_verdict_t *verdict, const retry_log_facts_t *facts,
                     retry_msec_t now);
 
+/* host is that of a request to a run-time host; else empty. */
+bool retry_notice_format(const retry_notice_t *notice, retry_text_t host, retry_message_t *line);
+int retry_notice_write(retry_json_log_t *log, const retry_notice_t *notice, retry_text_t host,
+                       retry_msec_t now);
+
 /* The problem body, or with grpc the bare message. */
 bool retry_exchange_describe(const retry_exchange_t *exchange, retry_text_t trace_id, bool grpc,
                              retry_msec_t now, retry_message_t *text);
@@ -54,10 +59,12 @@ typedef enum { RETRY_DROPPED_HEADER, RETRY_HINT_HEADER, RETRY_CORS_HEADER } retr
 /* Which headers of the last reply the descriptive 503 keeps. */
 retry_header_kind_t retry_header_kind(retry_text_t lowercase_name);
 
-retry_scrape_t *retry_scrape_create(const retry_gateway_t *gateway, retry_msec_t now);
-/* The next piece of the metrics, valid until the next call. data is NULL on failure. */
-retry_text_t retry_scrape_next(retry_scrape_t *scrape, bool *last);
-void retry_scrape_destroy(retry_scrape_t *scrape);
+retry_report_t *retry_report_metrics(const retry_gateway_t *gateway, retry_msec_t now);
+retry_report_t *retry_report_status(const retry_gateway_t *gateway, retry_msec_t now,
+                                    retry_msec_t wall_clock);
+/* The next piece, valid until the next call. data is NULL on failure. */
+retry_text_t retry_report_next(retry_report_t *report, bool *last);
+void retry_report_destroy(retry_report_t *report);
 
 #ifdef __cplusplus
 }

@@ -7,6 +7,7 @@
 #define RETRY_RETRY_H
 
 #include "retry/configuration.h"
+#include "retry/control.h"
 #include "retry/exchange.h"
 #include "retry/reports.h"
 

@@ -28,9 +28,11 @@ typedef struct retry_upstream_s retry_upstream_t; /* a name that has a budget an
 typedef struct retry_group_s retry_group_t;       /* the servers of one of nginx's groups */
 typedef struct retry_route_s retry_route_t;       /* one upstream's traffic to one group */
 
+typedef struct retry_notice_s retry_notice_t; /* a change of state, to be logged */
+
 /* The core's state for one request at one upstream, in the shim's memory. */
 typedef struct {
-    uint64_t opaque[30];
+    uint64_t opaque[33];
 } retry_exchange_t;
 
 /* When a request last connected to a server. */

@@ -6,6 +6,7 @@
 #include <exception>
 #include <map>
 #include <type_traits>
+#include <vector>
 
 #include "core/gateway.hpp"
 #include "core/request/exchange.hpp"
@@ -28,10 +29,14 @@ static_assert(sizeof(Exchange) <= sizeof(retry_exchange_t) &&
               alignof(Exchange) <= alignof(retry_exchange_t) &&
               std::is_standard_layout_v<Exchange> && std::is_trivially_destructible_v<Exchange>);
 
+static_assert(sizeof(Rival) <= sizeof(retry_rival_t) && std::is_trivially_destructible_v<Rival>);
+
 template <typename Handle>
 struct Behind;
 template <>
 struct Behind<retry_exchange_t> : std::type_identity<Exchange> {};
+template <>
+struct Behind<retry_rival_t> : std::type_identity<Rival> {};
 template <>
 struct Behind<retry_group_t> : std::type_identity<Group> {};
 template <>
@@ -58,6 +63,12 @@ Handle *handle(typename Behind<Handle>::type *object) {
 
 inline Instant instant(retry_msec_t now) {
     return Instant{Millis{now}};
+}
+
+inline std::vector<std::string_view> views(const retry_text_t *texts, std::size_t count) {
+    std::vector<std::string_view> all(count);
+    std::transform(texts, texts + count, all.begin(), [](retry_text_t each) { return view(each); });
+    return all;
 }
 
 inline retry_msec_t msec_or_negative(std::optional<Millis> time) {

@@ -27,11 +27,7 @@ bool retry_policy_set(retry_policy_t *policy, const retry_text_t *words, size_t 
                       retry_time_parser_pt parse_time, retry_message_t *error) {
     return guarded(
         [&] {
-            std::vector<std::string_view> arguments;
-            for (const retry_text_t word : std::span{words, count}.subspan(1)) {
-                arguments.push_back(view(word));
-            }
-            apply_directive(core(policy), view(words[0]), arguments, parse_time);
+            apply_directive(core(policy), view(words[0]), views(words + 1, count - 1), parse_time);
             return true;
         },
         error);

@@ -78,6 +78,19 @@ retry_msec_t retry_exchange_clock(retry_exchange_t *exchange, retry_clock_t chan
     return msec_or_negative(core(exchange).clock(change, instant(now)));
 }
 
+retry_verdict_t retry_exchange_hedge(retry_exchange_t *exchange, const retry_facts_t *facts,
+                                     retry_rival_t *rival, retry_msec_t now) {
+    return core(exchange).hedge(*facts, rival != nullptr ? &core(rival) : nullptr, instant(now));
+}
+
+void retry_exchange_swap(retry_exchange_t *exchange) {
+    core(exchange).swap();
+}
+
+void retry_exchange_drop(retry_exchange_t *exchange) {
+    core(exchange).drop();
+}
+
 retry_await_t retry_exchange_awaits_body(const retry_exchange_t *exchange, unsigned status,
                                          bool buffered, bool framed) {
     return core(exchange).awaits_body(status, buffered, framed);

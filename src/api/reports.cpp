@@ -1,22 +1,20 @@
 #include "bridge.hpp"
 #include "core/request/trace_id.hpp"
 #include "telemetry/scrape.hpp"
+#include "telemetry/status.hpp"
 
 using namespace retry;
 using namespace retry::api;
 
-struct retry_scrape_s : Scrape {
-    using Scrape::Scrape;
-};
-
 namespace {
 
 Event event(const Exchange &exchange, const Verdict &verdict, retry_text_t trace_id) {
-    const bool is_retry = !exchange.outcome() || exchange.outcome() == Outcome::dry_run;
+    const bool is_retry = verdict.action == RETRY_HEDGE || !exchange.outcome() ||
+                          exchange.outcome() == Outcome::dry_run;
     return {.trace_id = view(trace_id),
             .upstream = exchange.upstream().name(),
             .attempt = exchange.attempts() + (is_retry ? 1 : 0),
-            .reason = exchange.last_failure(),
+            .reason = exchange.reason(),
             .delay = Millis{verdict.delay},
             .outcome = is_retry ? std::nullopt : exchange.outcome(),
             .refusals = verdict.refusals,
@@ -74,6 +72,15 @@ int retry_log_write(retry_json_log_t *log, const retry_exchange_t *exchange,
     });
 }
 
+bool retry_notice_format(const retry_notice_t *notice, retry_text_t host, retry_message_t *line) {
+    return compose(line, [&](Buffer &out) { append_log_line(out, *notice, view(host)); });
+}
+
+int retry_notice_write(retry_json_log_t *log, const retry_notice_t *notice, retry_text_t host,
+                       retry_msec_t now) {
+    return guarded([&] { return log->write(*notice, view(host), instant(now)); });
+}
+
 bool retry_exchange_describe(const retry_exchange_t *exchange, retry_text_t trace_id, bool grpc,
                              retry_msec_t now, retry_message_t *text) {
     const Problem problem = core(exchange).problem(instant(now));
@@ -90,18 +97,24 @@ retry_header_kind_t retry_header_kind(retry_text_t lowercase_name) {
     return is_hint_header(name) ? RETRY_HINT_HEADER : RETRY_DROPPED_HEADER;
 }
 
-retry_scrape_t *retry_scrape_create(const retry_gateway_t *gateway, retry_msec_t now) {
-    return guarded([&] { return new retry_scrape_t(*gateway, instant(now)); });
+retry_report_t *retry_report_metrics(const retry_gateway_t *gateway, retry_msec_t now) {
+    return guarded([&] { return new Scrape(*gateway, instant(now)); });
 }
 
-retry_text_t retry_scrape_next(retry_scrape_t *scrape, bool *last) {
+retry_report_t *retry_report_status(const retry_gateway_t *gateway, retry_msec_t now,
+                                    retry_msec_t wall_clock) {
+    return guarded(
+        [&] { return new Status(*gateway, instant(now), WallTime{Millis{wall_clock}}); });
+}
+
+retry_text_t retry_report_next(retry_report_t *report, bool *last) {
     return guarded([&] {
-        const retry_text_t piece = text(scrape->next());
-        *last = scrape->done();
+        const retry_text_t piece = text(report->next());
+        *last = report->done();
         return piece;
     });
 }
 
-void retry_scrape_destroy(retry_scrape_t *scrape) {
-    delete scrape;
+void retry_report_destroy(retry_report_t *report) {
+    delete report;
 }

@@ -1,6 +1,8 @@
 #include "core/gateway.hpp"
 
 #include <algorithm>
+#include <cerrno>
+#include <csignal>
 #include <memory>
 
 namespace retry {
@@ -9,14 +11,6 @@ namespace {
 template <typename T, std::size_t Size>
 std::size_t chunks_for(const Registry &registry, std::array<T, Size> Chunk::*) {
     return (registry.slots() + Size - 1) / Size;
-}
-
-// The slot at this place, cleared if another name had it.
-template <typename T, std::size_t Size>
-T &slot(const std::vector<Chunk *> &chunks, std::array<T, Size> Chunk::*slots,
-        Registry::Place place) {
-    T &found = (chunks[place.index / Size]->*slots)[place.index % Size];
-    return place.reused ? *std::construct_at(&found) : found;
 }
 
 }  // namespace
@@ -99,10 +93,12 @@ void Gateway::bind() {
         upstream.bind(chunks_, common_->roster);
     }
     for (const auto &[route, place] : placed_routes_) {
-        route->bind(slot(chunks_, &Chunk::routes, place));
+        Breaker &breaker =
+            chunks_[place.index / slots_per_chunk]->routes[place.index % slots_per_chunk];
+        route->bind(place.reused ? *std::construct_at(&breaker) : breaker);
     }
     for (const auto &[server, place] : placed_servers_) {
-        server->bind(slot(chunks_, &Chunk::servers, place));
+        server->bind(chunks_, place, common_->roster);
     }
 }
 
@@ -112,14 +108,17 @@ void Gateway::attach(std::size_t process, int pid, const retry_worker_t &nginx,
     worker_.hosts = &hosts_;
     worker_.random.seed(seed);
 
-    // The counts of the last process in this slot stand. If it was killed, its waiters are gone.
+    // The counts of the last process in this slot stand. If it was killed, its requests are gone.
     for (Chunk *chunk : chunks_) {
-        for (std::size_t index = 0; index < slots_per_chunk; ++index) {
-            chunk->waiting.at(process * slots_per_chunk + index) = 0;
-        }
+        chunk->waiting.clear(process);
+        chunk->under_way.clear(process);
+        chunk->server_under_way.clear(process);
     }
     for (Upstream &upstream : upstreams_) {
         upstream.attach(process);
+    }
+    for (const auto &[server, place] : placed_servers_) {
+        server->attach(process);
     }
     for (Group &group : groups_) {
         group.attach();
@@ -144,14 +143,24 @@ std::optional<Millis> Gateway::poll(Instant now) {
         }
         return std::ranges::all_of(route->queues(), &HoldQueue::empty);
     });
-    return worker_.holding.empty() ? std::nullopt : std::optional{next};
+    std::erase_if(worker_.pauses, [&](const auto &entry) {
+        const Paused &paused = entry.second;
+        worker_.notice_end(paused, nullptr, now);
+        next = std::min(next, paused.pause->is_on(now) ? paused.pause->until() - now : forever);
+        return !paused.pause->is_on(now);
+    });
+    return worker_.holding.empty() && worker_.pauses.empty() ? std::nullopt : std::optional{next};
 }
 
-std::span<const Process> Gateway::processes() const {
-    if (common_ == nullptr) {
-        return {};
+std::vector<std::size_t> Gateway::live_processes() const {
+    std::vector<std::size_t> live;
+    for (std::size_t index = 0; common_ != nullptr && index < common_->roster.used; ++index) {
+        const int pid = common_->roster.processes[index].pid;
+        if (pid > 0 && (kill(pid, 0) == 0 || errno != ESRCH)) {
+            live.push_back(index);
+        }
     }
-    return std::span{common_->roster.processes}.first(common_->roster.used);
+    return live;
 }
 
 Failures Gateway::retried(const Upstream &upstream) const {
@@ -159,26 +168,51 @@ Failures Gateway::retried(const Upstream &upstream) const {
     for (const auto *policies : {&upstream.policies(), &roaming_policies_}) {
         for (const Policy *policy : *policies) {
             failures |= policy->when.failures;
+            failures[Failure::hedge.index()] =
+                failures[Failure::hedge.index()] || policy->hedge.enabled;
         }
     }
     return failures;
 }
 
-bool Gateway::is_down(const Upstream &upstream, Instant now) const {
-    const auto shows_down = [&](const Breaker &breaker) {
-        const auto says_down = [&](const Policy *policy) {
-            return policy->holds() && !policy->dry_run &&
-                   (breaker.is_down(*policy, now) || breaker.is_out(*policy, now));
-        };
-        return !breaker.is_calm() && (std::ranges::any_of(upstream.policies(), says_down) ||
-                                      std::ranges::any_of(roaming_policies_, says_down));
+std::optional<Condition> Gateway::outage(const Upstream &upstream, Instant now) const {
+    std::optional<Condition> worst;
+    const auto look_at = [&](const Breaker &breaker) {
+        for (const auto *policies : {&upstream.policies(), &roaming_policies_}) {
+            for (const Policy *policy : *policies) {
+                if (breaker.is_calm() || !policy->holds() || policy->dry_run) {
+                    continue;
+                }
+                if (breaker.is_out(*policy, now)) {
+                    worst = {"out", breaker.failing_since()};
+                } else if (!worst && breaker.is_down(*policy, now)) {
+                    worst = {"down", breaker.failing_since()};
+                }
+            }
+        }
     };
-    const auto is_own_and_down = [&](const HostSlot &host) {
-        return host.upstream == upstream.key() && shows_down(host.breaker);
-    };
-    return std::ranges::any_of(upstream.routes(), shows_down, &Route::breaker) ||
-           (dynamic_upstreams_.contains(&upstream) &&
-            std::ranges::any_of(common_->hosts, is_own_and_down));
+
+    for (const Route *route : upstream.routes()) {
+        look_at(route->breaker());
+    }
+    for (std::size_t index = 0; dynamic_upstreams_.contains(&upstream) && index < max_hosts;
+         ++index) {
+        if (common_->hosts[index].upstream == upstream.key()) {
+            look_at(common_->hosts[index].breaker);
+        }
+    }
+    return worst;
+}
+
+Condition Gateway::condition(const Upstream &upstream, Instant now) const {
+    if (upstream.pause().is_on(now)) {
+        return {"paused", upstream.pause().since()};
+    }
+    Instant up_since = upstream.pause().until();
+    for (const Route *route : upstream.routes()) {
+        up_since = std::max(up_since, route->breaker().up_since());
+    }
+    return outage(upstream, now).value_or(Condition{"up", up_since});
 }
 
 }  // namespace retry

@@ -14,6 +14,12 @@
 
 namespace retry {
 
+// "up", "down", "out" or "paused"; for a server also "avoided".
+struct Condition {
+    std::string_view state;
+    Instant since;  // never if it has always been so
+};
+
 // One configuration. The master builds it, and each process attaches its copy after the fork.
 class Gateway {
 public:
@@ -38,15 +44,20 @@ public:
     void attach(std::size_t process, int pid, const retry_worker_t &nginx,
                 Random::result_type seed);
 
-    // The time until it should be called again; nothing if nobody is held.
+    // The time until it should be called again; nothing if nobody is held and nothing is paused.
     std::optional<Millis> poll(Instant now);
 
     const std::deque<Upstream> &upstreams() const { return upstreams_; }
-    std::span<const Process> processes() const;
+    std::deque<Upstream> &upstreams() { return upstreams_; }
+    std::size_t server_count() const { return placed_servers_.size(); }
+    const Server &server(std::size_t index) const { return *placed_servers_[index].item; }
+    Worker &worker() { return worker_; }
+    std::vector<std::size_t> live_processes() const;
     // What any location that may send there retries.
     Failures retried(const Upstream &upstream) const;
     // For any location that may send there and holds.
-    bool is_down(const Upstream &upstream, Instant now) const;
+    std::optional<Condition> outage(const Upstream &upstream, Instant now) const;
+    Condition condition(const Upstream &upstream, Instant now) const;
 
 private:
     // A place in shared memory that is to be bound once the zones exist.

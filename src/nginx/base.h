@@ -37,6 +37,20 @@ static ngx_inline ngx_str_t ngx_retry_str(retry_text_t text) {
     return (ngx_str_t){text.size, (u_char *)text.data};
 }
 
+static ngx_inline retry_msec_t ngx_retry_wall_clock(void) {
+    ngx_time_t *now = ngx_timeofday();
+    return (retry_msec_t)now->sec * 1000 + (retry_msec_t)now->msec;
+}
+
+static ngx_inline retry_msec_t ngx_retry_parse_time(retry_text_t text) {
+    return ngx_parse_time(&(ngx_str_t){text.size, (u_char *)text.data}, 0);
+}
+
+/* These two ignore letter case. */
+static ngx_inline bool ngx_retry_is_word(ngx_str_t s, ngx_str_t word) {
+    return s.len == word.len && ngx_strncasecmp(s.data, word.data, word.len) == 0;
+}
+
 static ngx_inline bool ngx_retry_has_prefix(ngx_str_t s, ngx_str_t prefix) {
     return s.len >= prefix.len && ngx_strncasecmp(s.data, prefix.data, prefix.len) == 0;
 }

@@ -212,13 +212,11 @@ static retry_text_t reply_header(void *headers, retry_text_t lowercase_name) {
 }
 
 static retry_reply_facts_t reply_facts(ngx_http_upstream_t *u) {
-    ngx_time_t *now = ngx_timeofday();
-
     return (retry_reply_facts_t){
         .header = reply_header,
         .headers = &u->headers_in.headers,
         .length = u->headers_in.content_length_n,
-        .wall_clock = (retry_msec_t)now->sec * 1000 + (retry_msec_t)now->msec,
+        .wall_clock = ngx_retry_wall_clock(),
     };
 }
 

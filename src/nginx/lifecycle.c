@@ -22,6 +22,7 @@
 #include "internals/expire.h"
 #include "internals/join.h"
 #include "internals/pooled.h"
+#include "internals/race.h"
 #include "internals/repeat.h"
 #include "internals/resolve.h"
 #include "internals/rewind.h"
@@ -68,8 +69,23 @@ static void set_timer(ngx_retry_ctx_t *ctx, retry_msec_t delay) {
     }
 }
 
+/* For the attempt's time limit, or for its hedge if that comes first. Either may be negative. */
+static void time_attempt(ngx_retry_ctx_t *ctx, retry_msec_t limit, retry_msec_t hedge) {
+    ctx->attempt.timer_is_for_hedge = hedge >= 0 && (limit < 0 || hedge < limit);
+    set_timer(ctx, ctx->attempt.timer_is_for_hedge ? hedge : limit);
+}
+
+static retry_msec_t time_left(ngx_retry_ctx_t *ctx) {
+    return retry_exchange_clock(&ctx->exchange, RETRY_CLOCK_READ, ngx_retry_now());
+}
+
 static void move_clock(ngx_retry_ctx_t *ctx, retry_clock_t change) {
-    set_timer(ctx, retry_exchange_clock(&ctx->exchange, change, ngx_retry_now()));
+    retry_msec_t limit = retry_exchange_clock(&ctx->exchange, change, ngx_retry_now());
+
+    /* While two attempts race, the request's timer is the hedge's. */
+    if (!ctx->attempt.timer_is_for_hedge && (ctx->race == NULL || ctx->attempt.is_hedge)) {
+        set_timer(ctx, limit);
+    }
 }
 
 /* Verdicts */
@@ -79,6 +95,9 @@ static void let_go(ngx_retry_ctx_t *ctx, ngx_retry_phase_t phase) {
     enter(ctx, phase);
     set_timer(ctx, -1);
     ngx_retry_stop_watching_connection(ctx);
+    if (ctx->race) {
+        ngx_retry_close_other(ctx);
+    }
     if (ctx->body.blocks) {
         ngx_retry_drop_body(ctx);
     }
@@ -98,14 +117,16 @@ static void leave(ngx_retry_ctx_t *ctx, const retry_verdict_t *verdict) {
                                      .action = verdict->action,
                                      .status = verdict->status,
                                      .unlisted = verdict->unlisted};
+    ctx->attempt.timer_is_for_hedge &= verdict->action == RETRY_PROCEED;
     add_cleanup(ctx);
     enter(ctx, NGX_RETRY_LEAVE);
 }
 
 static void carry_out(ngx_retry_ctx_t *ctx, const retry_verdict_t *verdict) {
     ngx_retry_debug(ctx, "verdict: %s, delay: %L",
-                    ((const char *[]){"proceed", "failover", "wait", "hold", "pass", "stand aside",
-                                      "serve stale", "fail", "describe", "cut"})[verdict->action],
+                    ((const char *[]){"proceed", "failover", "hedge", "drop", "wait", "hold",
+                                      "pass", "stand aside", "serve stale", "fail", "describe",
+                                      "cut"})[verdict->action],
                     verdict->delay);
     ngx_retry_log(ctx, verdict);
 
@@ -119,6 +140,7 @@ static void carry_out(ngx_retry_ctx_t *ctx, const retry_verdict_t *verdict) {
     switch (verdict->action) {
         case RETRY_PROCEED:
         case RETRY_FAILOVER:
+        case RETRY_HEDGE:
             break;
 
         case RETRY_PASS:
@@ -135,6 +157,7 @@ static void carry_out(ngx_retry_ctx_t *ctx, const retry_verdict_t *verdict) {
             let_go(ctx, NGX_RETRY_DONE);
             break;
 
+        case RETRY_DROP:
         case RETRY_WAIT:
         case RETRY_HOLD:
         case RETRY_FAIL:
@@ -257,12 +280,12 @@ ngx_int_t ngx_retry_on_attempt(ngx_retry_ctx_t *ctx) {
 
     ctx->attempt.has_begun = true;
     ctx->attempt.reports_connection = plan.reports_connection;
-    set_timer(ctx, plan.time_limit);
+    time_attempt(ctx, plan.time_limit, plan.hedge_after);
 
     if (plan.restores_servers && ctx->group) {
         ngx_retry_restore_servers(ctx->group);
     }
-    if (ctx->host) {
+    if (ctx->host && !ctx->attempt.is_hedge) {
         ngx_int_t rc = ngx_retry_look_up(ctx, plan.looks_up_afresh, on_lookup);
 
         if (rc == NGX_AGAIN) {
@@ -353,7 +376,7 @@ static NGX_RETRY_RARE ngx_int_t examine_reply(ngx_retry_ctx_t *ctx) {
     }
 
     u->state->header_time = ngx_current_msec - u->start_time;
-    if (ngx_retry_start_drain(ctx, ngx_retry_protocol(ctx)) != NGX_AGAIN) {
+    if (ctx->race || ngx_retry_start_drain(ctx, ngx_retry_protocol(ctx)) != NGX_AGAIN) {
         return NGX_ERROR;
     }
     enter(ctx, NGX_RETRY_DRAIN);
@@ -378,8 +401,8 @@ static bool await_body(ngx_retry_ctx_t *ctx) {
     ctx->connection.awaits_body = true;
     ctx->connection.header_time = ngx_current_msec - u->start_time;
     ngx_add_timer(u->peer.connection->read, u->conf->read_timeout);
-    if (await == RETRY_AWAIT_BODY) {
-        set_timer(ctx, -1);
+    if (ctx->race == NULL) {
+        time_attempt(ctx, await == RETRY_AWAIT_BODY ? -1 : time_left(ctx), -1);
     }
     return true;
 }
@@ -439,7 +462,10 @@ static void release(ngx_retry_ctx_t *ctx) {
 void ngx_retry_on_release(ngx_retry_ctx_t *ctx, ngx_uint_t state) {
     ngx_peer_connection_t *pc = &ctx->upstream->peer;
 
-    ngx_retry_stop_watching_connection(ctx);
+    /* While two attempts race, only the hedge can be connecting. */
+    if (ctx->race == NULL || ctx->attempt.is_hedge) {
+        ngx_retry_stop_watching_connection(ctx);
+    }
 
     if (ctx->phase == NGX_RETRY_DRAIN) {
         /* The connection broke. */
@@ -513,8 +539,17 @@ void ngx_retry_on_close(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
         judge_unwatched(ctx, rc);
     }
 
+    if (ctx->phase == NGX_RETRY_ATTEMPT && ctx->race && rc == NGX_HTTP_INTERNAL_SERVER_ERROR) {
+        /* nginx lacked something for one attempt, which need not end the other. */
+        retry_exchange_drop(&ctx->exchange);
+        leave(ctx, &(retry_verdict_t){RETRY_DROP});
+    }
+
     if (ctx->phase == NGX_RETRY_LEAVE && rc >= NGX_HTTP_INTERNAL_SERVER_ERROR) {
         ngx_retry_settle_cache(ctx, ctx->leave.action == RETRY_DESCRIBE);
+        if (ctx->race) {
+            ngx_retry_leave_cache(ctx->request);
+        }
         ngx_retry_divert(ctx);
 
     } else if (ctx->phase != NGX_RETRY_WAIT) {
@@ -559,6 +594,12 @@ static ngx_int_t follow_up(ngx_retry_ctx_t *ctx, bool has_waited) {
         case RETRY_DESCRIBE:
             let_go(ctx, NGX_RETRY_DONE);
             return ngx_retry_describe(ctx, !has_waited);
+
+        case RETRY_DROP:
+            ngx_retry_go_on_with_other(ctx);
+            enter(ctx, NGX_RETRY_ATTEMPT);
+            time_attempt(ctx, time_left(ctx), -1);
+            return NGX_DONE;
 
         case RETRY_CUT:
             let_go(ctx, NGX_RETRY_DONE);
@@ -637,6 +678,22 @@ static bool still_waits(ngx_retry_ctx_t *ctx) {
     return true;
 }
 
+static void start_upstream(ngx_retry_ctx_t *ctx) {
+    ngx_http_request_t *r = ctx->request;
+
+    /* A reference of our own, as the content phase has, in case the request ends at once. */
+    r->main->count++;
+    if (ctx->join || ctx->race) {
+        ngx_retry_skip_cache_lookup(ctx);
+    }
+    ngx_http_upstream_init(r);
+    ngx_retry_restore_method(ctx);
+    if (ctx->phase == NGX_RETRY_ATTEMPT) {
+        ngx_retry_limit_cache_lock(ctx);
+    }
+    ngx_http_finalize_request(r, NGX_DONE);
+}
+
 /* Starts the upstream again, for the given attempt. */
 static void restart(ngx_retry_ctx_t *ctx, ngx_retry_attempt_t attempt) {
     ngx_http_request_t *r = ctx->request;
@@ -652,18 +709,7 @@ static void restart(ngx_retry_ctx_t *ctx, ngx_retry_attempt_t attempt) {
 
     r->read_event_handler = ngx_http_block_reading;
     r->write_event_handler = ngx_http_request_empty_handler;
-
-    /* A reference of our own, as the content phase has, in case the request ends at once. */
-    r->main->count++;
-    if (ctx->join) {
-        ngx_retry_skip_cache_lookup(ctx);
-    }
-    ngx_http_upstream_init(r);
-    ngx_retry_restore_method(ctx);
-    if (ctx->phase == NGX_RETRY_ATTEMPT) {
-        ngx_retry_limit_cache_lock(ctx);
-    }
-    ngx_http_finalize_request(r, NGX_DONE);
+    start_upstream(ctx);
 }
 
 static void end_wait(ngx_retry_ctx_t *ctx) {
@@ -701,6 +747,39 @@ static void on_lookup(ngx_resolver_ctx_t *answer) {
     }
 }
 
+/* The attempt has been without a reply for long enough. */
+static void consider_hedge(ngx_retry_ctx_t *ctx) {
+    ngx_http_upstream_t *u = ctx->upstream;
+    retry_msec_t limit = time_left(ctx);
+
+    if (!ngx_retry_can_race(ctx)) {
+        time_attempt(ctx, limit, -1);
+        return;
+    }
+
+    bool is_sent = ctx->phase == NGX_RETRY_ATTEMPT && u->peer.connection && u->request_body_sent;
+    ngx_retry_race_t *race = is_sent ? ngx_pcalloc(ctx->request->pool, sizeof(*race)) : NULL;
+    retry_facts_t facts = ngx_retry_gather_for_outage(ctx);
+    retry_verdict_t verdict =
+        retry_exchange_hedge(&ctx->exchange, &facts, race ? &race->rival : NULL, ngx_retry_now());
+
+    time_attempt(ctx, limit, verdict.action != RETRY_HEDGE && verdict.delay ? verdict.delay : -1);
+    if (verdict.action != RETRY_HEDGE) {
+        return;
+    }
+
+    carry_out(ctx, &verdict);
+    ngx_retry_stop_watching_connection(ctx);
+    ngx_retry_prepare_body_file(ctx);
+    ngx_retry_restore_variables(ctx);
+
+    if (ngx_retry_start_race(ctx, race, limit) == NGX_OK) {
+        start_upstream(ctx);
+    } else {
+        retry_exchange_drop(&ctx->exchange);
+    }
+}
+
 void ngx_retry_on_wake(retry_exchange_t *exchange) {
     set_timer((ngx_retry_ctx_t *)exchange, 0);
 }
@@ -711,6 +790,12 @@ static void on_timer(ngx_event_t *timer) {
 
     ngx_http_set_log_request(c->log, ctx->request);
     ngx_retry_debug(ctx, "timer");
+
+    if (ctx->attempt.timer_is_for_hedge) {
+        consider_hedge(ctx);
+        ngx_http_run_posted_requests(c);
+        return;
+    }
 
     /* The handlers that these two call run posted requests. */
     if (ctx->phase == NGX_RETRY_ATTEMPT) {

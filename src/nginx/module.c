@@ -4,6 +4,7 @@
 #include "hooks/hooks.h"
 #include "internals/pooled.h"
 #include "lifecycle.h"
+#include "report/log.h"
 #include "report/trace_id.h"
 #include "report/variables.h"
 #include "worker.h"
@@ -52,7 +53,8 @@ static ngx_int_t init_process(ngx_cycle_t *cycle) {
         return NGX_OK;
     }
 
-    if (ngx_retry_start_worker(cycle, rmcf->gateway, ngx_retry_on_wake) != NGX_OK ||
+    retry_worker_t callbacks = {.wake = ngx_retry_on_wake, .announce = ngx_retry_announce};
+    if (ngx_retry_start_worker(cycle, rmcf->gateway, callbacks) != NGX_OK ||
         ngx_retry_init_pooled(cycle) != NGX_OK) {
         return NGX_ERROR;
     }

@@ -52,7 +52,8 @@ typedef struct {
     ngx_array_t *cache_keys;
     ngx_retry_accel_t accel;
     uint32_t first_entry; /* in r->upstream_states */
-    bool is_rebuilt;      /* each attempt builds the request anew */
+    bool cacheable;
+    bool is_rebuilt; /* each attempt builds the request anew */
 } ngx_retry_origin_t;
 
 /* Replaced whole for each attempt. */
@@ -63,7 +64,10 @@ typedef struct {
     bool has_no_server;
     bool reports_connection;
     bool has_connection;
+    bool is_hedge;
+    bool timer_is_for_hedge;
     bool touched_protocol;
+    bool took_body; /* a streamed one */
 } ngx_retry_attempt_t;
 
 /* Replaced whole for each connection of an attempt. */
@@ -87,6 +91,7 @@ typedef struct {
 } ngx_retry_body_t;
 
 typedef struct ngx_retry_join_s ngx_retry_join_t;
+typedef struct ngx_retry_race_s ngx_retry_race_t;
 
 /* What follows once nginx has closed an attempt, and what it was kept from seeing meanwhile. */
 typedef struct {
@@ -122,6 +127,7 @@ typedef struct {
     ngx_retry_leave_t leave;
     ngx_retry_body_t body;
     ngx_retry_join_t *join; /* NULL until a reply is resumed */
+    ngx_retry_race_t *race; /* NULL unless two attempts are under way */
     off_t passed;           /* of the reply's body, to the output filters */
 
     ngx_str_t trace_id;

@@ -27,6 +27,10 @@ static void poll_held(ngx_event_t *timer) {
 }
 
 void ngx_retry_start_polling(void) {
+    /* It may be set for the end of a pause. */
+    if (poll_timer.timer_set && poll_timer.timer.key > ngx_current_msec + 10) {
+        ngx_del_timer(&poll_timer);
+    }
     if (!poll_timer.timer_set) {
         ngx_retry_set_worker_timer(&poll_timer, poll_held, 1);
     }
@@ -53,7 +57,7 @@ static int64_t parse_date(retry_text_t text) {
 }
 
 ngx_int_t ngx_retry_start_worker(ngx_cycle_t *cycle, retry_gateway_t *gateway,
-                                 void (*wake)(retry_exchange_t *exchange)) {
+                                 retry_worker_t callbacks) {
     struct rlimit limit;
 
     descriptor_limit = getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
@@ -62,8 +66,10 @@ ngx_int_t ngx_retry_start_worker(ngx_cycle_t *cycle, retry_gateway_t *gateway,
     }
 
     running_gateway = gateway;
-    if (!retry_gateway_attach(gateway, (size_t)ngx_process_slot, ngx_pid,
-                              &(retry_worker_t){room, wake, parse_date})) {
+    callbacks.room = room;
+    callbacks.parse_date = parse_date;
+
+    if (!retry_gateway_attach(gateway, (size_t)ngx_process_slot, ngx_pid, &callbacks)) {
         ngx_log_error(NGX_LOG_EMERG, cycle->log, 0, "retry: could not start in this process");
         return NGX_ERROR;
     }

@@ -5,10 +5,10 @@
 
 #include "base.h"
 
-/* wake ends a request's wait. */
+/* The caller gives the callbacks that are about requests, and this adds the others. */
 ngx_int_t ngx_retry_start_worker(ngx_cycle_t *cycle, retry_gateway_t *gateway,
-                                 void (*wake)(retry_exchange_t *exchange));
-/* A request has been held. */
+                                 retry_worker_t callbacks);
+/* A request has been held, or a pause has begun. */
 void ngx_retry_start_polling(void);
 /* The temporary files of requests that have waited. */
 void ngx_retry_count_kept_files(int change);

@@ -7,6 +7,7 @@
 #include <spdlog/sinks/base_sink.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <utility>
 
@@ -71,7 +72,40 @@ void append_json_fields(Buffer &out, const Event &event, const retry_log_facts_t
     }
 }
 
+// Calls add(key, text) for each text that the notice has.
+template <typename Add>
+void for_each_text(const Notice &notice, std::string_view host, Add add) {
+    for (const auto &[key, value] :
+         {std::pair{"upstream", notice.upstream}, std::pair{"host", host},
+          std::pair{"server", notice.server}, std::pair{"cause", notice.cause}}) {
+        if (!value.empty()) {
+            add(key, value.substr(0, longest_word));
+        }
+    }
+}
+
+std::string_view subject(const Notice &notice) {
+    return notice.server.empty() ? "upstream" : "server";
+}
+
+std::string_view word_for(Change change) {
+    static constexpr auto words = std::to_array<std::string_view>(
+        {"down", "up", "out", "paused", "resumed", "avoided", "restored"});
+    return words[static_cast<std::size_t>(change)];
+}
+
 }  // namespace
+
+void append_log_line(Buffer &out, const Notice &notice, std::string_view host) {
+    fmt::format_to(fmt::appender(out), "retry {} {}:", subject(notice), word_for(notice.change));
+    for_each_text(notice, host, [&](std::string_view key, std::string_view value) {
+        fmt::format_to(fmt::appender(out), " {}=", key);
+        append_log_value(out, value);
+    });
+    if (notice.duration >= 0ms) {
+        fmt::format_to(fmt::appender(out), " duration_ms={}", notice.duration.count());
+    }
+}
 
 void append_log_line(Buffer &out, const Event &event) {
     append(out, event.outcome ? "retry gave up: trace_id=" : "retry: trace_id=");
@@ -107,6 +141,23 @@ JsonLog::~JsonLog() = default;
 int JsonLog::write(const Event &event, const retry_log_facts_t &facts, Instant now) {
     Buffer fields;
     append_json_fields(fields, event, facts);
+    return write(fields, now);
+}
+
+int JsonLog::write(const Notice &notice, std::string_view host, Instant now) {
+    Buffer fields;
+    fmt::format_to(fmt::appender(fields), R"("event":"{}_{}")", subject(notice),
+                   word_for(notice.change));
+    for_each_text(notice, host, [&](std::string_view key, std::string_view value) {
+        append_field(fields, key, value);
+    });
+    if (notice.duration >= 0ms) {
+        fmt::format_to(fmt::appender(fields), R"(,"duration_ms":{})", notice.duration.count());
+    }
+    return write(fields, now);
+}
+
+int JsonLog::write(const Buffer &fields, Instant now) {
     logger_->log(spdlog::level::info, spdlog::string_view_t{fields.data(), fields.size()});
 
     const int error = std::exchange(error_, 0);

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "core/config/failure.hpp"
+#include "core/notice.hpp"
 #include "core/outcome.hpp"
 #include "core/text.hpp"
 #include "core/time.hpp"
@@ -30,6 +31,7 @@ struct Event {
 
 // For nginx's error log, which adds the time and the request.
 void append_log_line(Buffer &out, const Event &event);
+void append_log_line(Buffer &out, const Notice &notice, std::string_view host);
 
 class JsonLog {
 public:
@@ -39,8 +41,11 @@ public:
 
     // Returns an errno to report, or 0. A lasting fault is reported once a minute.
     int write(const Event &event, const retry_log_facts_t &facts, Instant now);
+    int write(const Notice &notice, std::string_view host, Instant now);
 
 private:
+    int write(const Buffer &fields, Instant now);
+
     int error_ = 0;
     Instant next_report_;
     std::unique_ptr<spdlog::logger> logger_;

@@ -4,8 +4,6 @@
 #include <prometheus/text_serializer.h>
 
 #include <array>
-#include <cerrno>
-#include <csignal>
 #include <limits>
 #include <new>
 #include <sstream>
@@ -19,7 +17,18 @@ using prometheus::MetricType;
 
 constexpr std::size_t lines_per_piece = 1000;
 
-enum Family : std::size_t { retries, requests, delays, waiting, down };
+enum Family : std::size_t {
+    retries,
+    requests,
+    delays,
+    waiting,
+    down,
+    outages,
+    holds,
+    hedges_won,
+    server_attempts,
+    server_avoided
+};
 
 struct Heading {
     const char *name;
@@ -33,6 +42,11 @@ constexpr auto headings = std::to_array<Heading>({
     {"gateway_retry_delay_seconds", "Waits before retries.", MetricType::Histogram},
     {"gateway_retry_waiting", "Requests waiting for a retry or held.", MetricType::Gauge},
     {"gateway_retry_upstream_down", "1 while the upstream is down or out.", MetricType::Gauge},
+    {"gateway_retry_outages_total", "Times that the upstream went down.", MetricType::Counter},
+    {"gateway_retry_hold_seconds", "How long each held request was held.", MetricType::Histogram},
+    {"gateway_retry_hedges_won_total", "Hedges that answered first.", MetricType::Counter},
+    {"gateway_retry_server_attempts_total", "Attempts at a server.", MetricType::Counter},
+    {"gateway_retry_server_avoided", "1 while the server is avoided.", MetricType::Gauge},
 });
 
 double seconds(Millis time) {
@@ -46,9 +60,18 @@ ClientMetric &add_series(MetricFamily &family, const Upstream &upstream) {
     return series;
 }
 
-void add_counter(MetricFamily &family, const Upstream &upstream, const char *label,
+ClientMetric &add_series(MetricFamily &family, const Server &server) {
+    ClientMetric &series = family.metric.emplace_back();
+    series.label.reserve(3);
+    series.label.push_back({"upstream", std::string(server.group())});
+    series.label.push_back({"server", std::string(server.address())});
+    return series;
+}
+
+template <typename Subject>
+void add_counter(MetricFamily &family, const Subject &subject, const char *label,
                  std::string_view value, std::uint64_t count) {
-    ClientMetric &series = add_series(family, upstream);
+    ClientMetric &series = add_series(family, subject);
     series.label.push_back({label, std::string(value)});
     series.counter.value = static_cast<double>(count);
 }
@@ -71,32 +94,26 @@ void add_requests(MetricFamily &family, const Upstream &upstream) {
     }
 }
 
-void add_delays(MetricFamily &family, const Upstream &upstream) {
-    const UpstreamSlot &slot = upstream.shared();
+// Returns how many lines that adds.
+template <typename Times>
+std::size_t add_histogram(MetricFamily &family, const Upstream &upstream, const Times &times) {
     ClientMetric::Histogram &histogram = add_series(family, upstream).histogram;
-    histogram.bucket.reserve(slot.delays.size());
-    for (std::size_t index = 0; index < slot.delays.size(); ++index) {
-        histogram.sample_count += slot.delays[index];
+    histogram.bucket.reserve(times.buckets.size());
+    for (std::size_t index = 0; index < times.buckets.size(); ++index) {
+        histogram.sample_count += times.buckets[index];
         histogram.bucket.push_back(
-            {histogram.sample_count, index < delay_bounds.size()
-                                         ? seconds(delay_bounds[index])
+            {histogram.sample_count, index < Times::bounds.size()
+                                         ? seconds(Times::bounds[index])
                                          : std::numeric_limits<double>::infinity()});
     }
-    histogram.sample_sum = seconds(Millis{slot.delay_milliseconds.load()});
+    histogram.sample_sum = seconds(Millis{times.milliseconds.load()});
+    return times.buckets.size() + 2;
 }
 
 }  // namespace
 
-Scrape::Scrape(const Gateway &gateway, Instant now) : gateway_(gateway), now_(now) {
-    // A worker that was killed while it shut down has no successor to clear its waiters.
-    const auto processes = gateway.processes();
-    for (std::size_t index = 0; index < processes.size(); ++index) {
-        const int pid = processes[index].pid;
-        if (pid > 0 && (kill(pid, 0) == 0 || errno != ESRCH)) {
-            live_processes_.push_back(index);
-        }
-    }
-}
+Scrape::Scrape(const Gateway &gateway, Instant now)
+    : gateway_(gateway), now_(now), live_processes_(gateway.live_processes()) {}
 
 bool Scrape::done() const {
     return family_ == headings.size();
@@ -112,35 +129,50 @@ std::size_t Scrape::collect(const Upstream &upstream, MetricFamily &family) cons
             add_requests(family, upstream);
             break;
         case delays:
-            add_delays(family, upstream);
-            return delay_bounds.size() + 3;
-        case waiting: {
-            double &value = add_series(family, upstream).gauge.value;
-            for (const std::size_t process : live_processes_) {
-                value += static_cast<double>(upstream.waiting().cell(process));
-            }
+            return add_histogram(family, upstream, upstream.shared().delays);
+        case holds:
+            return add_histogram(family, upstream, upstream.shared().holds);
+        case waiting:
+            add_series(family, upstream).gauge.value =
+                static_cast<double>(upstream.waiting().total(live_processes_));
             break;
-        }
+        case down:
+            add_series(family, upstream).gauge.value = gateway_.outage(upstream, now_) ? 1 : 0;
+            break;
         default:
-            add_series(family, upstream).gauge.value = gateway_.is_down(upstream, now_) ? 1 : 0;
+            add_series(family, upstream).counter.value = static_cast<double>(
+                family_ == outages ? upstream.shared().outages : upstream.shared().hedges_won);
     }
     return family.metric.size() - before;
 }
 
+std::size_t Scrape::collect(const Server &server, MetricFamily &family) const {
+    if (family_ == server_avoided) {
+        add_series(family, server).gauge.value = server.health().is_avoided() ? 1 : 0;
+        return 1;
+    }
+    add_counter(family, server, "result", "ok", server.ok().total());
+    add_counter(family, server, "result", "failed", server.failed());
+    return 2;
+}
+
 const std::string &Scrape::next() {
-    const auto &upstreams = gateway_.upstreams();
-    const bool continues_family = upstream_ > 0;
+    const bool continues_family = item_ > 0;
 
     std::vector<MetricFamily> families;
     for (std::size_t lines = 0; !done() && lines < lines_per_piece;) {
         const Heading &heading = headings[family_];
         MetricFamily &family = families.emplace_back();
         family = {heading.name, heading.help, heading.type, {}};
-        while (upstream_ < upstreams.size() && lines < lines_per_piece) {
-            lines += collect(upstreams[upstream_++], family);
+        const bool is_of_servers = family_ >= server_attempts;
+        const std::size_t items =
+            is_of_servers ? gateway_.server_count() : gateway_.upstreams().size();
+        for (; item_ < items && lines < lines_per_piece; ++item_) {
+            lines += is_of_servers ? collect(gateway_.server(item_), family)
+                                   : collect(gateway_.upstreams()[item_], family);
         }
-        if (upstream_ == upstreams.size()) {
-            upstream_ = 0;
+        if (item_ == items) {
+            item_ = 0;
             ++family_;
         }
     }

@@ -60,6 +60,18 @@ public:
         return time;
     }
 
+    // In hundredths of a percent.
+    std::uint32_t percentage(std::int64_t most, std::string_view advice) const {
+        const auto hundredths =
+            value_.ends_with('%')
+                ? parse_decimal(trim(value_.substr(0, value_.size() - 1)), 2, 100 * most + 1)
+                : std::nullopt;
+        if (!hundredths || *hundredths > 100 * most) {
+            reject(fmt::format("a percentage from 0% to {}%{}", most, advice));
+        }
+        return static_cast<std::uint32_t>(*hundredths);
+    }
+
     bool has_only(std::string_view punctuation) const {
         return !value_.empty() && std::ranges::all_of(value_, [&](char c) {
             return is_digit(c) || (to_upper(c) >= 'A' && to_upper(c) <= 'Z') ||
@@ -162,16 +174,7 @@ std::optional<BudgetRate> budget(Words words) {
         return std::nullopt;
     }
 
-    constexpr std::int64_t most = 1000'00;
-    const std::string_view share = words[0].value();
-    const auto hundredths =
-        share.ends_with('%') ? parse_decimal(trim(share.substr(0, share.size() - 1)), 2, most + 1)
-                             : std::nullopt;
-    if (!hundredths || *hundredths > most) {
-        words[0].reject(R"(a percentage from 0% to 1000%, such as 20%, or "off")");
-    }
-
-    BudgetRate rate{.per_10000_requests = static_cast<std::uint32_t>(*hundredths)};
+    BudgetRate rate{.per_10000_requests = words[0].percentage(1000, R"(, such as 20%, or "off")")};
     for (Word &word : words.subspan(1)) {
         if (!word.has_key("min=")) {
             word.reject(R"("min=NUMBER")");
@@ -195,6 +198,22 @@ Holding holding(Words words) {
         }
     }
     return hold;
+}
+
+Hedging hedging(Words words) {
+    Hedging hedge{.enabled = words[0].flag()};
+    for (Word &word : words.subspan(1)) {
+        if (word.has_key("after=")) {
+            hedge.after = word.time(1ms);
+        } else if (word.has_key("max=")) {
+            hedge.per_10000_requests = word.percentage(100, ", such as 5%");
+        } else if (word.is("writes")) {
+            hedge.writes = true;
+        } else {
+            word.reject(R"("after=TIME", "max=PERCENT%" or "writes")");
+        }
+    }
+    return hedge;
 }
 
 ServerChoice server_choice(Words words) {
@@ -259,6 +278,7 @@ constexpr std::array directives{
     directive<&Policy::honours_hints, flag>("retry_after"),
     directive<&Policy::budget, budget>("retry_budget"),
     directive<&Policy::hold, holding>("retry_hold"),
+    directive<&Policy::hedge, hedging>("retry_hedge"),
     directive<&Policy::servers, server_choice>("retry_servers"),
     directive<&Policy::exhausted, exhausted>("retry_exhausted"),
     directive<&Policy::buffers_requests, flag>("retry_request_buffering"),

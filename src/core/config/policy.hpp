@@ -28,6 +28,13 @@ struct Holding {
     bool operator==(const Holding &) const = default;
 };
 
+struct Hedging {
+    bool enabled = false;
+    std::optional<Millis> after;
+    std::uint32_t per_10000_requests = 500;
+    bool writes = false;
+};
+
 enum class Exhausted : std::uint8_t { automatic, describe, pass };
 
 enum class ServerChoice : std::uint8_t { healthy, untried, same };
@@ -60,6 +67,7 @@ struct Policy {
     bool honours_hints = true;
     std::optional<BudgetRate> budget = BudgetRate{};
     Holding hold;
+    Hedging hedge;
     ServerChoice servers = ServerChoice::healthy;
     Exhausted exhausted = Exhausted::automatic;
     bool buffers_requests = false;

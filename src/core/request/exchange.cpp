@@ -1,6 +1,7 @@
 #include "core/request/exchange.hpp"
 
 #include <algorithm>
+#include <memory>
 #include <new>
 #include <utility>
 
@@ -16,6 +17,7 @@ namespace {
 constexpr Millis shortest_drain = 50ms;
 constexpr Millis longest_drain = 250ms;
 
+constexpr Millis quick_failure = 25ms;
 constexpr Millis slow_failure = 1s;
 constexpr Millis wait_for_a_connection = 10ms;
 
@@ -32,7 +34,7 @@ bool is_describable(Outcome outcome) {
 
 Exchange::Exchange(const Policy &policy, Upstream &upstream, bool background)
     : ticket_{.policy = &policy},
-      to_{&policy, &upstream},
+      to_{reinterpret_cast<retry_exchange_t *>(this), &policy, &upstream},
       allowance_(&upstream.allowance()),
       role_(background       ? Role::background
             : policy.dry_run ? Role::dry_run
@@ -79,6 +81,11 @@ bool Exchange::keeps_body(const retry_request_facts_t &request) {
     return replay_ != Replay::forbidden;
 }
 
+Upstream &Exchange::target() const {
+    return to_.route != nullptr && to_.route->upstream() != nullptr ? *to_.route->upstream()
+                                                                    : upstream();
+}
+
 void Exchange::hit_cache(Instant now) {
     if (stage_ == Stage::settled) {
         return;
@@ -101,16 +108,25 @@ void Exchange::learn(const retry_request_facts_t &request) {
 // Before an attempt: go, or be held
 
 bool Exchange::is_clear() const {
-    return to_.route == nullptr || breaker().is_calm() || attempt_.pass != Pass::undecided;
+    return to_.route == nullptr || (breaker().is_calm() && !target().pause().is_set()) ||
+           attempt_.pass != Pass::undecided;
 }
 
 Verdict Exchange::admit(const Facts &facts, Instant now) {
+    const bool was_clear = is_clear();
     attempt_.pass = Pass::ordinary;
-    if (!holds() || breaker().is_calm()) {
+    if (was_clear) {
         return {RETRY_PROCEED};
     }
     learn(facts.request);
+    observe(now);
 
+    if (const auto verdict = admit_in_pause(facts, now)) {
+        return *verdict;
+    }
+    if (!holds()) {
+        return {RETRY_PROCEED};
+    }
     if (policy().is_circuit_breaker()) {
         return admit_to_circuit_breaker(facts, now);
     }
@@ -129,6 +145,25 @@ Verdict Exchange::admit(const Facts &facts, Instant now) {
     }
     return {.action = RETRY_PROCEED,
             .shortage = static_cast<retry_shortage_t>(std::exchange(shortage_, 0))};
+}
+
+// Nothing if there is no pause, or the request has to go all the same.
+std::optional<Verdict> Exchange::admit_in_pause(const Facts &facts, Instant now) {
+    worker().notice_end({&target().pause(), target().name()}, to_.exchange, now);
+    if (!target().pause().is_on(now) || !is_replayable()) {
+        return std::nullopt;
+    }
+    if (facts.stock.serves_stale && attempts_ == 0) {
+        return conclude(Outcome::stale, RETRY_SERVE_STALE, now);
+    }
+    if (has_better_than_waiting(policy(), facts) || policy().is_circuit_breaker() ||
+        is_cut_off(now + policy().backoff.base)) {
+        return refuse(facts, now);
+    }
+    if (!policy().is_strict()) {
+        started_ = now;
+    }
+    return hold(facts, now);
 }
 
 Verdict Exchange::admit_to_circuit_breaker(const Facts &facts, Instant now) {
@@ -166,14 +201,15 @@ bool Exchange::waits_for_success(Instant now) const {
 // Nothing if the request can't be held.
 std::optional<Verdict> Exchange::hold(const Facts &facts, Instant now) {
     const Instant redirected{Millis{facts.request.held_since}};
-    const Instant arrived = redirected != never ? redirected : started_;
+    const bool is_paused = target().pause().is_on(now);
+    const Instant arrived = redirected != never && !is_paused ? redirected : started_;
     // A strict limit would end the last attempt as it begins.
     const Instant end =
         arrived + policy().longest_wait() - (policy().is_strict() ? policy().backoff.base : 0ms);
 
     if (now >= end || !is_replayable() || policy().is_circuit_breaker() ||
-        has_better_than_waiting(policy(), facts) || breaker().is_out(policy(), now) ||
-        !finds_room(now)) {
+        has_better_than_waiting(policy(), facts) ||
+        (breaker().is_out(policy(), now) && !is_paused) || !finds_room(now)) {
         return std::nullopt;
     }
     if (!was_held() && worker().held >= policy().hold.queue.value_or(UINT32_MAX)) {
@@ -181,7 +217,8 @@ std::optional<Verdict> Exchange::hold(const Facts &facts, Instant now) {
         return std::nullopt;
     }
 
-    ticket_.arrived = arrived;
+    ticket_.pause = &target().pause();
+    ticket_.arrived = was_held() ? ticket_.arrived : arrived;
     ticket_.stake = replay_ == Replay::forbidden                ? Ticket::Stake::a_write
                     : sent_ && attempt() > policy().max_retries ? Ticket::Stake::its_last_retry
                                                                 : Ticket::Stake::a_retry;
@@ -206,10 +243,16 @@ retry_plan_t Exchange::begin(Instant now) {
     attempt_.connecting_since = now;
     selector_.begin_attempt(is_repeat, attempt_.untried_only);
     count_attempt(now);
+    count_under_way(true);
 
     retry_plan_t plan{.time_limit = clock(RETRY_CLOCK_RESTART, now).value_or(-1ms).count(),
+                      .hedge_after = -1,
                       .starts_over = selector_.is_pinned()};
     if (to_.route != nullptr) {
+        if (policy().hedge.enabled && attempt_.hedge == Hedge::none && !resumes_) {
+            attempt_.hedge = Hedge::armed;
+            plan.hedge_after = to_.route->hedges().delay(policy().hedge).value_or(-1ms).count();
+        }
         plan.restores_servers = to_.route->learns_of_recovery();
         plan.reports_connection = !breaker().is_calm() && breaker().is_unreachable(now);
         // Another worker's resolver may have found where the host has moved.
@@ -223,12 +266,18 @@ retry_plan_t Exchange::begin(Instant now) {
 void Exchange::count_attempt(Instant now) {
     if (std::exchange(attempt_.is_pending_retry, false)) {
         ++attempts_;
-        upstream().count_retry(last_failure(), attempt_.delay);
+        upstream().count_retry(reason(), attempt_.delay);
     } else if (attempts_ == 0) {
         attempts_ = 1;
         if (role_ != Role::background) {
             allowance_->count_request(now);
         }
+    }
+}
+
+void Exchange::count_under_way(bool is_under_way) {
+    if (role_ == Role::live && std::exchange(is_under_way_, is_under_way) != is_under_way) {
+        target().count_under_way(is_under_way ? 1 : -1);
     }
 }
 
@@ -257,6 +306,20 @@ void Exchange::connected(Instant now) {
     find_host(false, now);
     if (to_.route != nullptr) {
         breaker().note_connection(attempt_.connecting_since, now);
+        observe(now);
+    }
+}
+
+// Logs a change of the upstream's state, unless another request has.
+void Exchange::observe(Instant now) {
+    if (const auto news = breaker().claim_news(policy(), now)) {
+        upstream().shared().outages += news->begins_outage ? 1 : 0;
+        worker().announce(
+            to_.exchange,
+            {.change = news->change,
+             .upstream = upstream().name(),
+             .cause = news->change == Change::up ? "" : breaker().last_failure().name(),
+             .duration = news->change == Change::down ? -1ms : news->lasted});
     }
 }
 
@@ -269,6 +332,75 @@ std::optional<Millis> Exchange::clock(retry_clock_t change, Instant now) {
         std::min(has_own_limit ? attempt_.clock.move(change, policy().try_timeout, now) : forever,
                  policy().is_strict() ? deadline() - now : forever);
     return left == forever ? std::nullopt : std::optional{std::max(left, 0ms)};
+}
+
+// Hedging
+
+Verdict Exchange::hedge(const Facts &facts, Rival *rival, Instant now) {
+    const Hedging &hedging = policy().hedge;
+    const Millis elapsed = now - attempt_.connecting_since;
+    learn(facts.request);
+    find_host(false, now);
+
+    const bool may_repeat = replay_ != Replay::forbidden && !facts.request.body_lost &&
+                            (hedging.writes || only_reads(facts.request));
+    if (!may_repeat || !has_retries() || now >= deadline() || facts.request.unwanted ||
+        to_.route == nullptr || attempt_.pass > Pass::ordinary) {
+        attempt_.hedge = Hedge::none;
+        return {RETRY_PROCEED};
+    }
+    if (rival == nullptr) {
+        return {.action = RETRY_PROCEED, .delay = std::max(elapsed / 4, 1ms).count()};
+    }
+
+    if (breaker().is_down(policy(), now) || breaker().is_out(policy(), now) ||
+        target().pause().is_on(now) || worker().room().shortage() != RETRY_NO_SHORTAGE ||
+        !to_.route->hedges().claim_hedge(now)) {
+        return {RETRY_PROCEED};
+    }
+    if (!allowance_->pay_for_hedge(hedging.per_10000_requests, now)) {
+        // If stalls are too many to hedge them all, their times must not push the delay past them.
+        attempt_.hedge = Hedge::none;
+        return {RETRY_PROCEED};
+    }
+
+    sent_ = true;
+    attempt_.hedge = Hedge::hedged;
+    rival_ = std::construct_at(rival, Rival{attempt_, selector_});
+    selector_ = selector_.for_hedge(to_);
+    attempt_ = {.pass = Pass::ordinary,
+                .hedge = Hedge::itself,
+                .is_pending_retry = true,
+                .payment = attempt_.payment,
+                .delay = elapsed};
+    return {.action = RETRY_HEDGE, .delay = elapsed.count(), .log = true};
+}
+
+void Exchange::swap() {
+    std::swap(attempt_, rival_->attempt);
+    std::swap(selector_, rival_->selector);
+}
+
+void Exchange::drop() {
+    selector_.forget_server();
+    swap();
+    rival_ = nullptr;
+}
+
+// The current attempt has its reply.
+void Exchange::end_race(Instant now) {
+    HedgeRecord &hedges = to_.route->hedges();
+    const bool is_hedge = attempt_.hedge == Hedge::itself;
+    const Millis took = now - attempt_.connecting_since;
+
+    // A hedge that wins in the usual time shows that the first attempt stalled, and no more.
+    if (!is_hedge || took >= hedges.delay(policy().hedge).value_or(0ms)) {
+        hedges.note_time(policy().hedge, took);
+    }
+    if (attempt_.hedge != Hedge::armed) {
+        hedges.note_race(is_hedge);
+        upstream().shared().hedges_won += is_hedge ? 1 : 0;
+    }
 }
 
 // Success
@@ -304,11 +436,18 @@ void Exchange::note_success(Instant now) {
         selector_.note_answer(to_, now);
         if (!breaker().is_calm()) [[unlikely]] {
             breaker().note_success(attempt_.connecting_since, now);
+            observe(now);
         }
     }
 }
 
 void Exchange::recover(Instant now) {
+    if (attempt_.hedge != Hedge::none && stage_ == Stage::attempting && to_.route != nullptr) {
+        end_race(now);
+    }
+    if (rival_ != nullptr) [[unlikely]] {
+        std::exchange(rival_, nullptr)->selector.forget_server();
+    }
     if (is_troubled()) [[unlikely]] {
         refund(true, now);
     }
@@ -379,13 +518,18 @@ Verdict Exchange::judge_ending(const Facts &facts, Instant now) {
     if (is_dead_pooled(facts)) {
         selector_.forget_server();
     } else if (is_listed || !is_reply(facts)) {
-        selector_.note_failure(to_, now);
+        selector_.note_failure(to_, *failure, now);
     } else {
         note_success(now);
     }
 
     Verdict verdict{RETRY_FAILOVER};
-    if (is_listed && (was_sent(facts) || !may_fail_over(facts, now))) {
+    const bool is_final_reply = is_reply(facts) && !is_listed && !may_fail_over(facts, now);
+    const bool is_hedge_on_its_way =
+        attempt_.hedge == Hedge::itself && !was_sent(facts) && may_fail_over(facts, now);
+    if (rival_ != nullptr && !is_final_reply && !is_hedge_on_its_way) {
+        verdict = drop_failed(facts, is_listed ? failure : std::nullopt, now);
+    } else if (is_listed && (was_sent(facts) || !may_fail_over(facts, now))) {
         verdict = judge_failure(facts, *failure, now);
     } else if (!may_fail_over(facts, now)) {
         verdict = judge_unlisted(facts, now);
@@ -417,6 +561,26 @@ bool Exchange::may_fail_over(const Facts &facts, Instant now) const {
             is_sent_as_read(policy(), facts.request));
 }
 
+// The other attempt goes on.
+Verdict Exchange::drop_failed(const Facts &facts, std::optional<Failure> listed, Instant now) {
+    if (listed) {
+        const Hint hint = hint_of(facts);
+        report(facts, *listed, hint, now);
+        last_failure_ = listed;
+        if (hint) {
+            passed_hint_ = hint.declined ? Outcome::declined : Outcome::retry_after;
+        }
+    }
+    drop();
+    return {RETRY_DROP};
+}
+
+Hint Exchange::hint_of(const Facts &facts) const {
+    return policy().honours_hints
+               ? read_hint(facts.reply, facts.ending.status, worker().nginx.parse_date)
+               : Hint{};
+}
+
 // The ending is not in retry_when.
 Verdict Exchange::judge_unlisted(const Facts &facts, Instant now) {
     if (is_reply(facts) && resumes_ && !is_remainder(facts, *facts.remainder)) {
@@ -436,9 +600,7 @@ Verdict Exchange::judge_unlisted(const Facts &facts, Instant now) {
 }
 
 Verdict Exchange::judge_failure(const Facts &facts, Failure failure, Instant now) {
-    const Hint hint = policy().honours_hints
-                          ? read_hint(facts.reply, facts.ending.status, worker().nginx.parse_date)
-                          : Hint{};
+    const Hint hint = hint_of(facts);
     report(facts, failure, hint, now);
     last_failure_ = failure;
     attempt_.payment = {};
@@ -493,6 +655,7 @@ void Exchange::report(const Facts &facts, Failure failure, Hint hint, Instant no
     if (failure.is_rate_limit() || hint.declined || hint.wait > policy().longest_wait()) {
         // The application is up, and has spoken.
         breaker().note_success(attempt_.connecting_since, now);
+        observe(now);
         return;
     }
 
@@ -512,6 +675,7 @@ void Exchange::report(const Facts &facts, Failure failure, Hint hint, Instant no
             breaker().note_failed_request(now);
         }
     }
+    observe(now);
 }
 
 // What rules out a retry, however long it waits.
@@ -591,8 +755,16 @@ std::optional<Payment> Exchange::pay(const Facts &facts, Instant now) {
     const bool is_free = holds() && breaker().keeps_failing(policy(), now) &&
                          !has_better_than_waiting(policy(), facts);
     const bool is_slow = was_sent(facts) && (facts.ending.kind == RETRY_TIMEOUT ||
-                                             now - attempt_.connecting_since >= slow_failure);
+                                             now - attempt_.connecting_since >= slow_time());
     return allowance_->pay(is_free ? std::nullopt : policy().budget, is_slow, now);
+}
+
+// While other requests succeed, a failure that takes about as long as they do competes with them.
+Millis Exchange::slow_time() const {
+    if (to_.route == nullptr || to_.route->record().last_success() <= started_) {
+        return slow_failure;
+    }
+    return std::clamp(to_.route->record().usual_time() / 2, quick_failure, slow_failure);
 }
 
 Verdict Exchange::retry(Millis delay, Instant now) {
@@ -641,6 +813,8 @@ bool Exchange::finds_room(Instant now) {
 void Exchange::start_waiting(Instant now) {
     stage_ = Stage::waiting;
     wait_started_ = now;
+    selector_.forget_server();
+    count_under_way(false);
     upstream().count_waiting(1);
 }
 
@@ -651,6 +825,7 @@ void Exchange::stop_waiting(Instant now) {
     if (attempt_.pass == Pass::held) {
         --worker().held;
         attempt_.delay += now - wait_started_;
+        held_for_ += now - wait_started_;
     }
     stage_ = Stage::ready;
     waited_ += now - wait_started_;
@@ -675,7 +850,12 @@ Verdict Exchange::resume(const Facts &facts, Instant now) {
         verdict.yields = lacks_connection;
         return verdict;
     }
-    if (was_in_queue) {
+    if (was_in_queue && waits_on_after_pause(now)) {
+        attempt_.pass = Pass::undecided;
+        if (const auto held = target().pause().is_on(now) ? std::nullopt : hold(facts, now)) {
+            return *held;
+        }
+    } else if (was_in_queue) {
         attempt_.pass = ticket_.state == Ticket::State::probing   ? Pass::probe
                         : ticket_.state == Ticket::State::expired ? Pass::last
                                                                   : Pass::ordinary;
@@ -683,11 +863,26 @@ Verdict Exchange::resume(const Facts &facts, Instant now) {
     return attempt_.pass == Pass::undecided ? admit(facts, now) : Verdict{RETRY_PROCEED};
 }
 
+// A pause does not use up a request's time, and neither does its place in the release that follows.
+bool Exchange::waits_on_after_pause(Instant now) {
+    if (to_.route == nullptr || target().pause().until() <= ticket_.arrived) {
+        return false;
+    }
+    const Pause &pause = target().pause();
+    if (!policy().is_strict()) {
+        const bool is_restarting = !pause.is_on(now) && !breaker().is_calm();
+        started_ = is_restarting ? std::max(started_, pause.until()) : now;
+    }
+    return pause.is_on(now) ||
+           (ticket_.state == Ticket::State::expired && !policy().is_strict() && now < deadline());
+}
+
 // The end
 
 // Gives up in place of an attempt, as if that had ended like the last.
 Verdict Exchange::refuse(const Facts &facts, Instant now) {
-    const bool for_outage = was_held() || (holds() && breaker().is_down(policy(), now));
+    const bool for_outage =
+        was_held() || target().pause().is_on(now) || (holds() && breaker().is_down(policy(), now));
     Facts refusal = facts;
     refusal.stock.serves_stale = refusal.stock.caches = false;
 
@@ -723,8 +918,6 @@ Verdict Exchange::abandon(retry_cause_t cause, Instant now) {
     }
     if (stage_ == Stage::waiting) {
         stop_waiting(now);
-    } else if (stage_ == Stage::attempting) {
-        selector_.forget_server();
     }
 
     const Outcome outcome = cause == RETRY_CLIENT_LEFT      ? Outcome::client_closed
@@ -748,7 +941,9 @@ Verdict Exchange::conclude(Outcome outcome, retry_action_t action, Instant now) 
     Verdict verdict{.action = action,
                     .log = last_failure_.has_value(),
                     .shortage = static_cast<retry_shortage_t>(std::exchange(shortage_, 0))};
-    if (outcome == Outcome::budget || outcome == Outcome::down) {
+    const bool is_in_outage = holds() && last_failure_ &&
+                              (breaker().is_down(policy(), now) || breaker().is_out(policy(), now));
+    if (outcome == Outcome::budget || outcome == Outcome::down || is_in_outage) {
         verdict.refusals = upstream().refusals(outcome).count(now);
         verdict.log = verdict.refusals > 0;
     }
@@ -764,6 +959,14 @@ void Exchange::refund(bool succeeded, Instant now) {
 void Exchange::settle(Outcome outcome) {
     stage_ = Stage::settled;
     outcome_ = outcome;
+    selector_.forget_server();
+    count_under_way(false);
+    if (rival_ != nullptr) [[unlikely]] {
+        std::exchange(rival_, nullptr)->selector.forget_server();
+    }
+    if (held_for_ > 0ms) [[unlikely]] {
+        upstream().shared().holds.add(held_for_);
+    }
     if (role_ != Role::background) {
         upstream().count_outcome(outcome);
     }

@@ -13,6 +13,12 @@ namespace retry {
 
 using Verdict = retry_verdict_t;
 
+// Of two attempts under way, the one that events are not about.
+struct Rival {
+    Attempt attempt;
+    Selector selector;
+};
+
 // The life of one request at one upstream: events in, verdicts out. retry/exchange.h says what each
 // event means, and exchange.cpp follows them in order.
 class Exchange {
@@ -37,6 +43,10 @@ public:
     void connected(Instant now);
     std::optional<Millis> clock(retry_clock_t change, Instant now);
 
+    Verdict hedge(const Facts &facts, Rival *rival, Instant now);
+    void swap();
+    void drop();
+
     retry_await_t awaits_body(unsigned status, bool buffered, bool framed) const;
     bool accept(unsigned status, bool trailers_only, Instant now);
     Verdict judge(const Facts &facts, Instant now);
@@ -52,6 +62,11 @@ public:
     unsigned attempt() const { return std::max(1U, attempts() + attempt_.is_pending_retry); }
     // Its own, or else its upstream's.
     Failure last_failure() const;
+    // Of the retry that is about to begin.
+    Failure reason() const {
+        return attempt_.hedge == Hedge::itself && rival_ != nullptr ? Failure::hedge
+                                                                    : last_failure();
+    }
     bool was_held() const { return ticket_.state != Ticket::State::unused; }
     Instant held_since() const { return was_held() ? ticket_.arrived : never; }
     bool is_troubled() const { return last_failure_ || was_held(); }
@@ -74,21 +89,31 @@ private:
     Breaker &breaker() const { return to_.route->breaker(); }
     Worker &worker() const { return upstream().worker(); }
 
+    // The upstream whose pause applies: that of its group, if it has one.
+    Upstream &target() const;
+
+    void observe(Instant now);
     void find_host(bool in_trouble, Instant now);
     void learn(const retry_request_facts_t &request);
 
+    std::optional<Verdict> admit_in_pause(const Facts &facts, Instant now);
     Verdict admit_to_circuit_breaker(const Facts &facts, Instant now);
     bool must_wait(Instant now) const;
     bool waits_for_success(Instant now) const;
     std::optional<Verdict> hold(const Facts &facts, Instant now);
     void count_attempt(Instant now);
 
+    void count_under_way(bool is_under_way);
+
+    void end_race(Instant now);
     void note_success(Instant now);
     void recover(Instant now);
 
     Verdict judge_ending(const Facts &facts, Instant now);
     bool may_fail_over(const Facts &facts, Instant now) const;
     void report(const Facts &facts, Failure failure, Hint hint, Instant now);
+    Verdict drop_failed(const Facts &facts, std::optional<Failure> listed, Instant now);
+    Hint hint_of(const Facts &facts) const;
     Verdict judge_unlisted(const Facts &facts, Instant now);
     Verdict judge_failure(const Facts &facts, Failure failure, Instant now);
     std::optional<Outcome> obstacle(const Facts &facts, bool failover, Instant now) const;
@@ -96,12 +121,14 @@ private:
     Hint own_hint(const Facts &facts, Hint hint, Instant now);
     WaitPlan plan_retry(const Facts &facts, Hint hint, Instant now);
     std::optional<Payment> pay(const Facts &facts, Instant now);
+    Millis slow_time() const;
     Verdict retry(Millis delay, Instant now);
     Verdict retry_at_once(Instant now);
 
     bool finds_room(Instant now);
     void start_waiting(Instant now);
     void stop_waiting(Instant now);
+    bool waits_on_after_pause(Instant now);
 
     Verdict refuse(const Facts &facts, Instant now);
     Verdict give_up(Outcome outcome, const Facts &facts, Instant now);
@@ -114,9 +141,11 @@ private:
     Allowance *allowance_;
     Selector selector_;
     Attempt attempt_;
+    Rival *rival_ = nullptr;
     Instant started_;
     Instant wait_started_;
     Millis waited_{};
+    Millis held_for_{};
     std::optional<Failure> last_failure_;
     // Set once failover has moved past a hint, after which no server may be asked twice.
     std::optional<Outcome> passed_hint_;
@@ -126,6 +155,7 @@ private:
     Stage stage_ = Stage::ready;
     Replay replay_ = Replay::forbidden;
     Outcome outcome_ = Outcome::ok;
+    bool is_under_way_ = false;
     bool sent_ = false;
     bool resumes_ = false;  // its reply has begun, so only the remainder of that will do
     bool retries_while_out_ = false;

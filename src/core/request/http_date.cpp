@@ -66,7 +66,7 @@ std::string respell(std::string_view text) {
         } else {
             spelled += to_upper(run.front());
             for (const char c : run.substr(1, 2)) {
-                spelled += static_cast<char>(c | 0x20);
+                spelled += to_lower(c);
             }
         }
         text.remove_prefix(std::max<std::size_t>(run.size(), 1));

@@ -1,6 +1,7 @@
 #include "core/request/methods.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 
 #include "core/request/bytes.hpp"
@@ -177,6 +178,17 @@ std::uint32_t http2_stream(std::string_view head) {
 bool is_get(const retry_request_facts_t &request) {
     return view(request.client_method) == "GET" &&
            wire_method(request.protocol, view(request.head)) == "GET";
+}
+
+bool only_reads(const retry_request_facts_t &request) {
+    const auto reads = [](std::string_view method) {
+        static constexpr auto methods = std::to_array<std::string_view>(
+            {"GET", "HEAD", "OPTIONS", "TRACE", "PROPFIND", "REPORT", "SEARCH", "QUERY"});
+        return std::ranges::find(methods, method) != methods.end();
+    };
+    const Method sent = wire_method(request.protocol, view(request.head));
+    return (request.client_method.size == 0 || reads(view(request.client_method))) &&
+           reads(sent ? *sent : view(request.method));
 }
 
 bool methods_allow_replay(const Policy &policy, const retry_request_facts_t &request) {

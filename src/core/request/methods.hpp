@@ -19,6 +19,9 @@ std::uint32_t http2_stream(std::string_view head);
 // For the client and on the wire.
 bool is_get(const retry_request_facts_t &request);
 
+// The client's method and the one on the wire only read.
+bool only_reads(const retry_request_facts_t &request);
+
 // Both the client's method and the one on the wire are in retry_methods.
 bool methods_allow_replay(const Policy &policy, const retry_request_facts_t &request);
 

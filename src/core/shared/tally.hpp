@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "core/shared/layout.hpp"
 
@@ -29,6 +30,15 @@ public:
     std::uint64_t total() const {
         std::uint64_t total = 0;
         for (std::size_t process = 0, used = roster_->used; process < used; ++process) {
+            total += cell(process);
+        }
+        return total;
+    }
+
+    // For a gauge: a worker that was killed while it shut down has no successor to clear its cell.
+    std::uint64_t total(std::span<const std::size_t> live_processes) const {
+        std::uint64_t total = 0;
+        for (const std::size_t process : live_processes) {
             total += cell(process);
         }
         return total;

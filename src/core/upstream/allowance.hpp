@@ -36,6 +36,10 @@ public:
         return Payment{token, slow};
     }
 
+    bool pay_for_hedge(std::uint32_t per_10000_requests, Instant now) {
+        return balances_->budget.take_hedge(per_10000_requests, requests_.total(), now);
+    }
+
     // For a retry that succeeded, or was never made.
     void refund(BudgetRate rate, Payment payment, bool succeeded, Instant now) {
         balances_->budget.give_back(rate, payment.token);

@@ -21,6 +21,32 @@ bool Breaker::has_only_failed_since(Instant time) const {
     return !is_calm() && streak_ > 0 && streak_since_.load() <= time;
 }
 
+// Locations may disagree on what is down, so only a recovery takes that back.
+std::optional<Breaker::News> Breaker::claim_news(const Policy &policy, Instant now) {
+    Told told = told_;
+    Told truth = told;
+    if (is_calm() || (told == Told::down && !is_unreachable(now) && streak_ == 0)) {
+        truth = Told::up;
+    } else if (policy.holds() && is_out(policy, now)) {
+        truth = Told::out;
+    } else if (policy.holds() && told == Told::up && is_down(policy, now)) {
+        truth = Told::down;
+    }
+    if (truth == told || !told_.compare_exchange_strong(told, truth)) {
+        return std::nullopt;
+    }
+
+    if (told == Told::up) {
+        outage_since_ = failing_since_.load();
+    } else if (truth == Told::up) {
+        up_since_ = now;
+    }
+    const Change change = truth == Told::up     ? Change::up
+                          : truth == Told::down ? Change::down
+                                                : Change::out;
+    return News{change, told == Told::up, now - outage_since_.load()};
+}
+
 void Breaker::note_failure(Failure failure, bool was_healthy, Instant now) {
     const bool begins_trouble = !is_troubled(now);
     last_failure_ = failure;

@@ -2,9 +2,10 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 
 #include "core/config/policy.hpp"
-#include "core/time.hpp"
+#include "core/notice.hpp"
 
 namespace retry {
 
@@ -37,6 +38,19 @@ public:
     bool is_active(Instant now) const { return now - watched_until_.load() < memory; }
     Failure last_failure() const { return last_failure_; }
 
+    Instant failing_since() const { return failing_since_; }
+    // When it last came up after an outage.
+    Instant up_since() const { return up_since_; }
+
+    struct News {
+        Change change;
+        bool begins_outage;
+        Millis lasted;  // the outage, so far
+    };
+
+    // Of those who ask after the state has changed, one is told.
+    std::optional<News> claim_news(const Policy &policy, Instant now);
+
     // was_healthy: most recent requests before this one succeeded.
     void note_failure(Failure failure, bool was_healthy, Instant now);
     // After note_failure(), if no server accepted.
@@ -55,6 +69,9 @@ public:
     std::uint32_t take_turns(std::uint32_t count) { return turn_.fetch_add(count); }
 
 private:
+    // In the order in which an outage gets worse.
+    enum class Told : std::uint8_t { up, down, out };
+
     static constexpr Millis memory = 10s;
 
     bool is_troubled(Instant now) const { return !is_calm() && is_active(now); }
@@ -67,10 +84,13 @@ private:
     std::atomic<Instant> last_probe_;
     std::atomic<Instant> last_write_probe_;
     std::atomic<Instant> last_retry_while_out_;
+    std::atomic<Instant> outage_since_;
+    std::atomic<Instant> up_since_;
     std::atomic<std::uint32_t> streak_;  // requests in a row that reached a server and failed
     std::atomic<std::uint32_t> turn_;
     std::atomic<Failure> last_failure_;
     std::atomic<bool> was_healthy_;
+    std::atomic<Told> told_;
 };
 
 }  // namespace retry

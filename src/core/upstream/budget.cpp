@@ -39,11 +39,20 @@ std::uint64_t Budget::requests_before_window(std::uint64_t requests, Instant now
     return requests;
 }
 
+bool Budget::spend_requests(std::atomic<std::int64_t> &spent, BudgetRate rate,
+                            std::uint64_t requests, Instant now) const {
+    return rate.per_10000_requests > 0 &&
+           spend(spent, cost_in_microrequests(rate),
+                 static_cast<std::int64_t>(requests_before_window(requests, now)) * micro,
+                 static_cast<std::int64_t>(requests) * micro);
+}
+
+bool Budget::take_hedge(std::uint32_t per_10000_requests, std::uint64_t requests, Instant now) {
+    return spend_requests(spent_on_hedges_, {per_10000_requests, 0}, requests, now);
+}
+
 Token Budget::take(BudgetRate rate, std::uint64_t requests, Instant now) {
-    if (rate.per_10000_requests > 0 &&
-        spend(spent_microrequests_, cost_in_microrequests(rate),
-              static_cast<std::int64_t>(requests_before_window(requests, now)) * micro,
-              static_cast<std::int64_t>(requests) * micro)) {
+    if (spend_requests(spent_microrequests_, rate, requests, now)) {
         return Token::requests;
     }
 

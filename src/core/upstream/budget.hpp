@@ -38,6 +38,8 @@ public:
 
     Token take(BudgetRate rate, std::uint64_t requests, Instant now);
     void give_back(BudgetRate rate, Token token);
+    // Hedges have a share of the same requests to themselves.
+    bool take_hedge(std::uint32_t per_10000_requests, std::uint64_t requests, Instant now);
 
 private:
     static constexpr std::chrono::seconds window = 10s;
@@ -51,11 +53,14 @@ private:
     // Shifted, so that a budget starts full even just after boot.
     static std::int64_t second_of(Instant now) { return (now.time_since_epoch() + window) / 1s; }
 
+    bool spend_requests(std::atomic<std::int64_t> &spent, BudgetRate rate, std::uint64_t requests,
+                        Instant now) const;
     std::uint64_t requests_before_window(std::uint64_t requests, Instant now) const;
 
     alignas(64) std::array<Mark, 16> marks_;
     alignas(64) std::atomic<std::int64_t> spent_microrequests_;
     std::atomic<std::int64_t> spent_nanoseconds_;
+    std::atomic<std::int64_t> spent_on_hedges_;
 };
 
 // The retries that may follow slow failures, whose work the upstream may still be doing. It is in

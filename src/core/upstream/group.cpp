@@ -12,6 +12,13 @@ Group::Group(const retry_group_facts_t &facts)
         servers_.try_emplace(std::string(view(server.address)));
         return true;
     });
+    for (auto &[address, server] : servers_) {
+        server.set_names(name_, address);
+    }
+    if (servers_.size() == 1 && !resolves_) {
+        only_server_ = &servers_.begin()->second;
+        only_server_->set_alone();
+    }
 }
 
 std::string Group::version() const {
@@ -23,10 +30,6 @@ std::string Group::version() const {
 }
 
 void Group::attach() {
-    // The handle of a resolved address is reused when the address goes.
-    if (resolves_) {
-        return;
-    }
     for_each_server(list_, [&](const retry_server_t &listed) {
         if (const auto known = servers_.find(view(listed.address)); known != servers_.end()) {
             by_handle_.emplace(listed.handle, &known->second);

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "core/text.hpp"
-#include "core/upstream/servers.hpp"
+#include "core/upstream/server.hpp"
 #include "retry/configuration.h"
 
 namespace retry {
@@ -28,6 +28,8 @@ void for_each_server(const retry_server_list_t &servers, Visit visit) {
 class Group {
 public:
     explicit Group(const retry_group_facts_t &facts);
+    Group(const Group &) = delete;
+    Group &operator=(const Group &) = delete;
 
     const std::string &name() const { return name_; }
     // Differs between two configurations if the servers do.
@@ -41,13 +43,17 @@ public:
     // nginx moves the servers of a group that has a zone, so their handles are known only now.
     void attach();
 
-    // Null for an address that "resolve" has found.
+    // Not for a group that resolves: the handle of an address is reused when the address goes.
     Server *find(const void *handle) const {
+        if (only_server_ != nullptr) {
+            return only_server_;
+        }
         const auto found = by_handle_.find(handle);
         return found == by_handle_.end() ? nullptr : found->second;
     }
 
 private:
+    Server *only_server_ = nullptr;
     std::unordered_map<const void *, Server *> by_handle_;
     std::map<std::string, Server, std::less<>> servers_;
     std::string name_;

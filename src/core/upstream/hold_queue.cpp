@@ -49,7 +49,7 @@ Millis HoldQueue::poll(Breaker &breaker, const retry_worker_t &worker, Instant n
     for (std::size_t left = room.overcrowding(); left > 0 && !empty(); --left) {
         wake(oldest(), Ticket::State::refused, worker);
     }
-    if (empty() || !room.allows_attempt()) {
+    if (empty() || !room.allows_attempt() || oldest().pause->is_on(now)) {
         return poll_interval;
     }
 

@@ -5,6 +5,7 @@
 
 #include "core/config/policy.hpp"
 #include "core/upstream/breaker.hpp"
+#include "core/upstream/pause.hpp"
 
 namespace retry {
 
@@ -17,6 +18,7 @@ struct Ticket {
     enum class State : std::uint8_t { unused, queued, probing, released, expired, refused };
 
     const Policy *policy;
+    const Pause *pause = nullptr;
     Instant arrived;
     Instant first_failed;  // at a server; never if it hasn't
     Position position;

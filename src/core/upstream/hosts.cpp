@@ -43,27 +43,32 @@ Host *Hosts::find(std::uint64_t key, const Upstream &upstream, bool in_trouble, 
     if (host.key != key) {
         host.key = key;
         host.route.record() = {};
+        host.route.hedges() = {};
     }
     return &host;
 }
 
-Server *Hosts::find_address(std::uint64_t key, Instant now) {
+Server *Hosts::find_address(std::uint64_t owner, std::string_view upstream,
+                            std::string_view address, Instant now) {
+    const std::uint64_t key = lease_key(address, owner);
     auto place = common_->address_leases.find(key, now);
     if (!place) {
         place = common_->address_leases.take(
             key, address_lease, [](std::size_t) { return true; },
-            [&](std::size_t index) { common_->addresses[index].note_success(); }, now);
+            [&](std::size_t index) { common_->addresses[index].health.note_success(now); }, now);
     }
     if (!place) {
         return nullptr;
     }
 
-    Address &address = addresses_[*place];
-    if (address.key != key) {
-        address = {key, {}};
-        address.server.bind(common_->addresses[*place]);
+    Address &known = addresses_[*place];
+    if (known.key != key) {
+        known = {key};
+        known.server.bind(common_->addresses[*place]);
+        known.server.set_names(
+            upstream, {known.text.data(), address.copy(known.text.data(), known.text.size())});
     }
-    return &address.server;
+    return &known.server;
 }
 
 }  // namespace retry

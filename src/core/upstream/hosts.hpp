@@ -23,12 +23,15 @@ public:
 
     // A host in trouble may take the place of one that is well and has been quiet for a moment.
     Host *find(std::uint64_t key, const Upstream &upstream, bool in_trouble, Instant now);
-    Server *find_address(std::uint64_t key, Instant now);
+    // owner is the key of the name or the group that has the address.
+    Server *find_address(std::uint64_t owner, std::string_view upstream, std::string_view address,
+                         Instant now);
 
 private:
     struct Address {
         std::uint64_t key = 0;
         Server server;
+        std::array<char, 48> text{};  // room for IPv6 and a port
     };
 
     Common *common_ = nullptr;

@@ -1,43 +1,16 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <cstdint>
 #include <utility>
 
 #include "core/upstream/group.hpp"
+#include "core/upstream/hedging.hpp"
 #include "core/upstream/hold_queue.hpp"
+#include "core/upstream/record.hpp"
 #include "core/upstream/upstream.hpp"
 
 namespace retry {
-
-// How one worker's recent requests on a route have fared.
-class Record {
-public:
-    void note_success(Millis took, Instant now) {
-        note(false);
-        last_success_ = now;
-        sixteen_times_usual_ += took - sixteen_times_usual_ / 16;
-    }
-    void note_failure() { note(true); }
-
-    // Of the last 64, and true if there are none.
-    bool is_mostly_good() const { return 2 * std::popcount(failed_) <= std::popcount(known_); }
-    Instant last_success() const { return last_success_; }
-    // To a reply's header.
-    Millis usual_time() const { return sixteen_times_usual_ / 16; }
-
-private:
-    void note(bool failed) {
-        failed_ = failed_ << 1 | (failed ? 1 : 0);
-        known_ = known_ << 1 | 1;
-    }
-
-    std::uint64_t failed_ = 0;
-    std::uint64_t known_ = 0;
-    Instant last_success_;
-    Millis sixteen_times_usual_{};
-};
 
 // One upstream's traffic to one group or run-time host, as one worker sees it. It is what can be
 // down, and what requests are held for.
@@ -56,6 +29,7 @@ public:
 
     Breaker &breaker() const { return *breaker_; }
     Record &record() { return record_; }
+    HedgeRecord &hedges() { return hedges_; }
 
     // Requests that wait for a connection are released before those that wait for a success.
     HoldQueue &queue(const Policy &policy) { return queues_[policy.hold.mode == HoldMode::on]; }
@@ -75,6 +49,7 @@ private:
     Upstream *upstream_ = nullptr;
     Group *group_ = nullptr;
     Record record_;
+    HedgeRecord hedges_;
     Instant known_recovery_;
     std::atomic<Instant> benched_try_{never};
     std::atomic<Instant> fresh_lookup_{never};

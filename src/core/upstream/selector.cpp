@@ -15,8 +15,20 @@ constexpr std::uint16_t most_skips = 20'000;
 constexpr std::size_t most_benched_per_attempt = 10;
 constexpr Millis shortest_silence = 1s;
 
-void blame(const Destination &to, Server &server, ServerHealth::Failures failures, Instant now) {
-    server.health().note(failures, to.policy->backoff.base, to.route->record().last_success(), now);
+void blame(const Destination &to, Server &server, ServerHealth::Failures failures,
+           std::string_view cause, Instant now) {
+    if (!server.is_alone() &&
+        server.health().note(failures, to.route->record(), to.policy->backoff.base, now)) {
+        to.upstream->worker().announce(to.exchange,
+                                       {Change::avoided, server.group(), server.address(), cause});
+    }
+}
+
+void restore(const Destination &to, Server &server, Instant now) {
+    if (const auto avoided = server.health().note_success(now)) {
+        to.upstream->worker().announce(
+            to.exchange, {Change::restored, server.group(), server.address(), {}, *avoided});
+    }
 }
 
 bool keeps_clients(const Destination &to) {
@@ -26,9 +38,11 @@ bool keeps_clients(const Destination &to) {
 // A frozen server fails nothing until nginx's timeouts fire, so its silence has to count.
 void check_silence(const Destination &to, Server &server, Instant now) {
     const Millis silence = server.silence(now);
-    if (silence >= shortest_silence && silence >= 10 * to.route->record().usual_time() &&
-        !keeps_clients(to)) [[unlikely]] {
-        blame(to, server, server.take_unanswered(), now);
+    const Record &record = to.route->record();
+    // The longest time is that of long polls, if there are any.
+    if (silence >= shortest_silence && !keeps_clients(to) &&
+        silence >= std::max(10 * record.usual_time(), 2 * record.longest_time())) [[unlikely]] {
+        blame(to, server, server.take_unanswered(), "no_answer", now);
     }
 }
 
@@ -48,21 +62,46 @@ Server *Selector::find(const Destination &to, const retry_server_t &server, Inst
     if (server.handle == nullptr || to.route == nullptr) {
         return nullptr;
     }
-    const Group *group = to.route->group();
+    Group *group = to.route->group();
     if (group != nullptr && !group->resolves()) [[likely]] {
         return group->find(server.handle);
     }
-    const std::uint64_t owner = group != nullptr ? lease_key(group->name(), 0) : to.host_key;
-    return to.upstream->worker().hosts->find_address(lease_key(view(server.address), owner), now);
+
+    Hosts &hosts = *to.upstream->worker().hosts;
+    const std::string_view address = view(server.address);
+    if (group == nullptr) {
+        return hosts.find_address(to.host_key, to.upstream->name(), address, now);
+    }
+    const auto written = group->servers().find(address);
+    return written != group->servers().end()
+               ? &written->second
+               : hosts.find_address(lease_key(group->name(), 0), group->name(), address, now);
 }
 
 void Selector::use(Server *server, Instant now) {
+    // A reply that nginx fails over from, such as a 404, is a good one.
+    leave_server(stay_ == Stay::answered ? Server::Result::ok : Server::Result::unknown);
     current_ = server;
     round_.has_connected = true;
     round_.rescans = 0;
     if (server != nullptr) {
         server->note_request(now);
+        stay_ = Stay::asked;
     }
+}
+
+void Selector::leave_server(Server::Result result) {
+    if (stay_ != Stay::over) {
+        current_->note_end(result, std::exchange(stay_, Stay::over) == Stay::answered);
+    }
+}
+
+Selector Selector::for_hedge(const Destination &to) const {
+    Selector hedge = *this;
+    hedge.pin(to);
+    hedge.stay_ = Stay::over;
+    hedge.memory_ = std::max(memory_, Memory::rescanned);
+    return hedge;
 }
 
 bool Selector::take(const Destination &to, const retry_server_t &offer,
@@ -71,9 +110,10 @@ bool Selector::take(const Destination &to, const retry_server_t &offer,
         return false;
     }
     Server *server = find(to, offer, now);
-    if (server != nullptr) {
+    if (server != nullptr && !server->is_alone()) {
         check_silence(to, *server, now);
-        if (round_.is_repeat || memory_ != Memory::whole || server->health().is_avoided()) {
+        if (round_.is_repeat || memory_ != Memory::whole || server->health().is_avoided() ||
+            server->pause().is_set()) {
             return false;
         }
     }
@@ -89,7 +129,8 @@ retry_choice_t Selector::choose(const Destination &to, const retry_server_t *off
     }
 
     Server *server = find(to, *offer, now);
-    if (server != nullptr && should_skip(to, *server, *offer, servers, terms, now)) {
+    if (server != nullptr && !server->is_alone() &&
+        should_skip(to, *server, *offer, servers, terms, now)) {
         ++round_.skips;
         return {RETRY_SKIP};
     }
@@ -104,6 +145,9 @@ Selector::Rank Selector::rank(const Destination &to, const Server *server, retry
                               Terms terms, Instant now) const {
     if (tried == RETRY_IN_THIS_ATTEMPT) {
         return round_.rescans > 0 || is_pinned() ? Rank::forbidden : Rank::just_tried;
+    }
+    if (server != nullptr && server->pause().is_on(now)) {
+        return Rank::forbidden;
     }
     if (is_pinned()) {
         return server == bound_ ? Rank::best : Rank::forbidden;
@@ -138,12 +182,17 @@ bool Selector::has_better(const Destination &to, Rank than, const retry_server_l
 
 bool Selector::should_skip(const Destination &to, Server &server, const retry_server_t &offer,
                            const retry_server_list_t &servers, Terms terms, Instant now) {
+    to.upstream->worker().notice_end({&server.pause(), server.group(), server.address()},
+                                     to.exchange, now);
+
     // An address may be listed twice, and a balancer with its memory knows best what is untried.
     const retry_tried_t tried = memory_ == Memory::whole ? RETRY_NEVER : offer.tried;
     const Rank offered = rank(to, &server, tried, terms, now);
 
     if (offered == Rank::forbidden) {
-        round_.withheld = round_.withheld || tried != RETRY_IN_THIS_ATTEMPT;
+        // A paused server counts as one that is restarting.
+        round_.withheld =
+            round_.withheld || (tried != RETRY_IN_THIS_ATTEMPT && !server.pause().is_on(now));
         return round_.skips < most_skips;
     }
     if (offered == Rank::best || round_.rescans > 1 || round_.skips >= most_skips_for_preference) {
@@ -161,6 +210,7 @@ bool Selector::should_skip(const Destination &to, Server &server, const retry_se
 // The balancer has nothing left to offer.
 retry_choice_t Selector::look_further(const Destination &to, const retry_server_list_t &servers,
                                       Terms terms, Instant now) {
+    forget_server();
     current_ = nullptr;
 
     if (std::exchange(round_.may_start_over, false)) {
@@ -206,54 +256,55 @@ retry_choice_t Selector::unbench(const Destination &to, const retry_server_list_
 }
 
 void Selector::note_answer(const Destination &to, Instant now) {
-    if (current_ == nullptr) {
+    if (stay_ != Stay::asked) {
         return;
     }
+    stay_ = Stay::answered;
     current_->note_answer();
 
-    ServerHealth &health = current_->health();
-    if (!health.is_calm() && !health.cuts_replies()) [[unlikely]] {
-        health.note_success();
+    const ServerHealth &health = current_->health();
+    const bool mends = !health.is_calm() && !health.cuts_replies();
+    to.route->record().note_answer(mends);
+    if (mends) [[unlikely]] {
+        restore(to, *current_, now);
     }
     if (first_failed_ != nullptr && first_failed_ != current_) [[unlikely]] {
-        blame(to, *std::exchange(first_failed_, nullptr), {1, now, false}, now);
+        blame(to, *std::exchange(first_failed_, nullptr), {1, now, false}, first_failure_.name(),
+              now);
     }
 }
 
-void Selector::note_failure(const Destination &to, Instant now) {
+void Selector::note_failure(const Destination &to, Failure failure, Instant now) {
+    leave_server(Server::Result::failed);
     if (current_ == nullptr || to.route == nullptr) {
         return;
     }
-    current_->forget_request();
 
     // Or a URL that fails everywhere would move every session off its server.
     if (!keeps_clients(to)) {
-        blame(to, *current_, {1, now, false}, now);
+        blame(to, *current_, {1, now, false}, failure.name(), now);
     } else if (first_failed_ == nullptr) {
         first_failed_ = current_;
+        first_failure_ = failure;
     }
 }
 
 void Selector::note_end_of_reply(const Destination &to, bool cut, Instant now) {
+    leave_server(cut ? Server::Result::failed : Server::Result::ok);
     if (current_ == nullptr || to.route == nullptr) {
         return;
     }
-    ServerHealth &health = current_->health();
-    if (cut && !keeps_clients(to)) {
-        blame(to, *current_, {1, now, true}, now);
-    } else if (!cut && !health.is_calm() && health.cuts_replies()) {
-        health.note_success();
-    }
-}
 
-void Selector::forget_server() {
-    if (current_ != nullptr) {
-        current_->forget_request();
+    const ServerHealth &health = current_->health();
+    if (cut && !keeps_clients(to)) {
+        blame(to, *current_, {1, now, true}, "cut", now);
+    } else if (!cut && !health.is_calm() && health.cuts_replies()) {
+        restore(to, *current_, now);
     }
 }
 
 void Selector::pin(const Destination &to) {
-    if (to.policy->servers == ServerChoice::same && current_ != nullptr) {
+    if (to.policy->servers == ServerChoice::same && has_choice()) {
         bond_ = Bond::pinned;
         bound_ = current_;
     }
@@ -270,7 +321,7 @@ bool Selector::confine_hint(const Destination &to, Millis wait, const retry_serv
     for_each_server(servers, [&](const retry_server_t &server) {
         const Server *other = find(to, server, now);
         has_other = server.standing == RETRY_LIVE && other != nullptr && other != current_ &&
-                    !other->health().is_avoided();
+                    !other->health().is_avoided() && !other->pause().is_on(now);
         return !has_other;
     });
     if (has_other) {
@@ -291,7 +342,7 @@ bool Selector::has_healthy_untried(const Destination &to, const retry_server_lis
     for_each_server(servers, [&](const retry_server_t &listed) {
         const Server *server = find(to, listed, now);
         found = listed.standing == RETRY_LIVE && listed.tried == RETRY_NEVER && server != nullptr &&
-                server->health().is_calm();
+                server->health().is_calm() && !server->pause().is_on(now);
         return !found;
     });
     return found;

@@ -9,6 +9,7 @@ namespace retry {
 
 // Where a request goes, and under which policy.
 struct Destination {
+    retry_exchange_t *exchange;
     const Policy *policy;
     Upstream *upstream;
     Route *route = nullptr;      // null while nothing is to be learned or remembered
@@ -36,10 +37,13 @@ public:
                           Terms terms, Instant now);
 
     void note_answer(const Destination &to, Instant now);
-    void note_failure(const Destination &to, Instant now);
+    void note_failure(const Destination &to, Failure failure, Instant now);
     void note_end_of_reply(const Destination &to, bool cut, Instant now);
     // The connection has ended in a way that says nothing of its server.
-    void forget_server();
+    void forget_server() { leave_server(Server::Result::unknown); }
+
+    // The selector of a hedge, which has a balancer of its own.
+    Selector for_hedge(const Destination &to) const;
 
     // Later connections are new ones. Returns whether that is news.
     bool leave_pool() { return !std::exchange(avoids_pool_, true); }
@@ -54,12 +58,12 @@ public:
     Millis hint_left(Instant now) const;
 
     bool is_steering(const Destination &to) const {
-        return current_ != nullptr && to.policy->servers == ServerChoice::healthy;
+        return has_choice() && to.policy->servers == ServerChoice::healthy;
     }
     bool has_healthy_untried(const Destination &to, const retry_server_list_t &servers,
                              Instant now) const;
     // The balancer is out of tries, but servers of earlier attempts may take a connection.
-    bool may_go_back() const { return round_.may_start_over && current_ != nullptr; }
+    bool may_go_back() const { return round_.may_start_over && has_choice(); }
     bool has_started_over() const { return memory_ == Memory::started_over; }
     bool is_trying_benched() const { return round_.unbenched; }
     // In this attempt a server was left out that may be up.
@@ -70,6 +74,8 @@ private:
     enum class Rank : std::uint8_t { best, suspect, tried, avoided, just_tried, forbidden };
     // What the balancer still knows of the servers that the request has tried.
     enum class Memory : std::uint8_t { whole, rescanned, started_over };
+    // How far the request has come with the current server.
+    enum class Stay : std::uint8_t { over, asked, answered };
     enum class Bond : std::uint8_t { none, hinted, pinned };
 
     // Of one attempt.
@@ -83,6 +89,8 @@ private:
         bool withheld = false;
     };
 
+    bool has_choice() const { return current_ != nullptr && !current_->is_alone(); }
+    void leave_server(Server::Result result);
     Server *find(const Destination &to, const retry_server_t &server, Instant now) const;
     void use(Server *server, Instant now);
     Rank rank(const Destination &to, const Server *server, retry_tried_t tried, Terms terms,
@@ -101,7 +109,9 @@ private:
     Server *bound_ = nullptr;
     Instant hinted_until_;
     Round round_;
+    Failure first_failure_;
     Memory memory_ = Memory::whole;
+    Stay stay_ = Stay::over;
     Bond bond_ = Bond::none;
     bool avoids_pool_ = false;
 };

@@ -1,6 +1,5 @@
 #include "core/upstream/upstream.hpp"
 
-#include <algorithm>
 #include <memory>
 
 #include "core/config/directives.hpp"
@@ -29,12 +28,14 @@ void Upstream::bind(const std::vector<Chunk *> &chunks, const Roster &roster) {
     allowance_.requests().bind(chunk.requests, index, roster);
     ok_.bind(chunk.ok, index, roster);
     waiting_.bind(chunk.waiting, index, roster);
+    under_way_.bind(chunk.under_way, index, roster);
 
     if (place_.reused) {
         std::construct_at(slot_);
         allowance_.requests().clear();
         ok_.clear();
         waiting_.clear();
+        under_way_.clear();
     }
 }
 
@@ -42,13 +43,12 @@ void Upstream::attach(std::size_t process) {
     allowance_.requests().attach(process);
     ok_.attach(process);
     waiting_.attach(process);
+    under_way_.attach(process);
 }
 
 void Upstream::count_retry(Failure reason, Millis delay) {
-    const auto bucket = std::ranges::lower_bound(delay_bounds, delay) - delay_bounds.begin();
     ++slot_->retries[reason.index()];
-    ++slot_->delays[static_cast<std::size_t>(bucket)];
-    slot_->delay_milliseconds += static_cast<std::uint64_t>(delay.count());
+    slot_->delays.add(delay);
 }
 
 }  // namespace retry

@@ -35,6 +35,8 @@ public:
     UpstreamSlot &shared() const { return *slot_; }
     const Tally &ok() const { return ok_; }
     const Tally &waiting() const { return waiting_; }
+    const Tally &under_way() const { return under_way_; }
+    Pause &pause() const { return slot_->pause; }
 
     void count_outcome(Outcome outcome) {
         if (outcome == Outcome::ok) [[likely]] {
@@ -45,15 +47,16 @@ public:
     }
     void count_retry(Failure reason, Millis delay);
     void count_waiting(int change) { waiting_.add(change); }
+    void count_under_way(int change) { under_way_.add(change); }
 
-    Throttle &refusals(Outcome outcome) {
-        return outcome == Outcome::budget ? budget_refusals_ : hold_refusals_;
-    }
+    // For the lines of requests that give up, each outcome by itself.
+    Throttle &refusals(Outcome outcome) { return refusals_[static_cast<std::size_t>(outcome)]; }
 
 private:
     Allowance allowance_;
     Tally ok_;
     Tally waiting_;
+    Tally under_way_;
     UpstreamSlot *slot_ = nullptr;
     Worker *worker_;
     std::uint64_t key_;
@@ -61,8 +64,7 @@ private:
     Registry::Place place_;
     std::vector<const Policy *> policies_;
     std::vector<Route *> routes_;
-    Throttle budget_refusals_;
-    Throttle hold_refusals_;
+    std::array<Throttle, outcome_names.size()> refusals_;
 };
 
 }  // namespace retry

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <unordered_set>
 #include <utility>
 
-#include "core/time.hpp"
+#include "core/notice.hpp"
+#include "core/upstream/pause.hpp"
 #include "core/upstream/room.hpp"
 
 namespace retry {
@@ -30,6 +32,13 @@ private:
     std::uint32_t unreported_ = 0;
 };
 
+// A pause, with the names to log it by.
+struct Paused {
+    Pause *pause;
+    std::string_view upstream;
+    std::string_view server;
+};
+
 // What the upstreams of one process have in common.
 struct Worker {
     retry_worker_t nginx{};
@@ -37,9 +46,20 @@ struct Worker {
     Random random;
     std::uint32_t held = 0;
     std::unordered_set<Route *> holding;
+    std::map<const Pause *, Paused> pauses;  // those that this worker began
     Throttle shortages;
 
     Room room() const { return Room{nginx.room()}; }
+
+    void announce(retry_exchange_t *witness, const Notice &notice) const {
+        nginx.announce(witness, &notice);
+    }
+
+    void notice_end(const Paused &paused, retry_exchange_t *witness, Instant now) const {
+        if (const auto length = paused.pause->claim_end(now)) {
+            announce(witness, {Change::resumed, paused.upstream, paused.server, {}, *length});
+        }
+    }
 };
 
 }  // namespace retry

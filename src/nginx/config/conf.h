@@ -23,6 +23,8 @@ typedef struct {
     retry_route_t *route; /* for a *_pass with variables */
     bool has_server_list;
     bool is_steered;
+    bool resolves;
+    bool is_sticky;
 } ngx_retry_group_t;
 
 /*
@@ -50,6 +52,7 @@ typedef struct {
 /* Of an upstream block. */
 typedef struct {
     retry_balancer_t balancer;
+    bool is_sticky;
     ngx_http_upstream_init_pt known_init; /* as nginx's own directives last left it */
 } ngx_retry_srv_conf_t;
 

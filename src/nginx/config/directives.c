@@ -1,13 +1,8 @@
 /* The directives, and what each location makes of them. The core reads their values. */
 
 #include "../attach.h"
-#include "../report/metrics.h"
+#include "../report/handlers.h"
 #include "config.h"
-
-static retry_msec_t parse_time(retry_text_t text) {
-    ngx_str_t value = ngx_retry_str(text);
-    return ngx_parse_time(&value, 0);
-}
 
 static char *set_policy(ngx_conf_t *cf, ngx_command_t *cmd, void *conf) {
     ngx_retry_main_conf_t *rmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_retry_module);
@@ -27,7 +22,7 @@ static char *set_policy(ngx_conf_t *cf, ngx_command_t *cmd, void *conf) {
         words[i] = ngx_retry_text(value[i]);
     }
 
-    if (!retry_policy_set(rlcf->policy, words, cf->args->nelts, parse_time, &error)) {
+    if (!retry_policy_set(rlcf->policy, words, cf->args->nelts, ngx_retry_parse_time, &error)) {
         ngx_conf_log_error(NGX_LOG_EMERG, cf, 0, "%*s", error.size, error.data);
         return NGX_CONF_ERROR;
     }
@@ -38,6 +33,13 @@ static char *set_metrics(ngx_conf_t *cf, ngx_command_t *cmd, void *conf) {
     ngx_http_core_loc_conf_t *clcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module);
 
     clcf->handler = ngx_retry_metrics_handler;
+    return NGX_CONF_OK;
+}
+
+static char *set_control(ngx_conf_t *cf, ngx_command_t *cmd, void *conf) {
+    ngx_http_core_loc_conf_t *clcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module);
+
+    clcf->handler = ngx_retry_control_handler;
     return NGX_CONF_OK;
 }
 
@@ -63,6 +65,7 @@ ngx_command_t ngx_http_retry_commands[] = {
     {ngx_string("retry_after"), POLICY},
     {ngx_string("retry_budget"), POLICY},
     {ngx_string("retry_hold"), POLICY},
+    {ngx_string("retry_hedge"), POLICY},
     {ngx_string("retry_servers"), POLICY},
     {ngx_string("retry_exhausted"), POLICY},
     {ngx_string("retry_request_buffering"), POLICY},
@@ -75,6 +78,7 @@ ngx_command_t ngx_http_retry_commands[] = {
     {ngx_string("retry_log_level"), POLICY},
     {ngx_string("retry_dry_run"), POLICY},
     {ngx_string("retry_metrics"), NGX_HTTP_LOC_CONF | NGX_CONF_NOARGS, set_metrics, 0, 0, NULL},
+    {ngx_string("retry_control"), NGX_HTTP_LOC_CONF | NGX_CONF_NOARGS, set_control, 0, 0, NULL},
     ngx_null_command,
 };
 
@@ -94,6 +98,10 @@ void *ngx_retry_create_loc_conf(ngx_conf_t *cf) {
 
 static ngx_int_t open_log(ngx_conf_t *cf, retry_gateway_t *gateway, ngx_retry_loc_conf_t *conf) {
     ngx_str_t path = ngx_retry_str(conf->switches.log_path);
+
+    if (conf->switches.log_target != RETRY_LOG_FILE) {
+        return NGX_OK;
+    }
 
     conf->log_file = ngx_conf_open_file(cf->cycle, &path);
     if (conf->log_file == NULL) {
@@ -118,11 +126,7 @@ static ngx_int_t enable_location(ngx_conf_t *cf, ngx_retry_loc_conf_t *conf) {
     ngx_retry_main_conf_t *rmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_retry_module);
 
     rmcf->enabled = true;
-    if (conf->switches.log_target == RETRY_LOG_FILE &&
-        open_log(cf, rmcf->gateway, conf) != NGX_OK) {
-        return NGX_ERROR;
-    }
-    return ngx_retry_add_gates(cf, conf);
+    return open_log(cf, rmcf->gateway, conf) == NGX_OK ? ngx_retry_add_gates(cf, conf) : NGX_ERROR;
 }
 
 char *ngx_retry_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child) {
@@ -144,6 +148,10 @@ char *ngx_retry_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child) {
     }
 
     conf->switches = retry_policy_switches(conf->policy);
+
+    if (clcf->handler == ngx_retry_control_handler && open_log(cf, rmcf->gateway, conf) != NGX_OK) {
+        return NGX_CONF_ERROR;
+    }
 
     /* An "if" or a "limit_except" runs the *_pass of the location around it. */
     if (clcf->noname && conf->pass == NGX_RETRY_NO_PASS) {

@@ -68,6 +68,11 @@ static retry_group_t *core_group(ngx_conf_t *cf, ngx_retry_group_t *group, ngx_s
 #endif
     }
 
+    ngx_retry_srv_conf_t *rscf =
+        us->srv_conf ? ngx_http_conf_upstream_srv_conf(us, ngx_http_retry_module) : NULL;
+
+    group->is_sticky = rscf && rscf->is_sticky;
+    group->resolves = facts.resolves;
     group->is_steered = facts.balancer != RETRY_FOREIGN;
     group->core = retry_gateway_group(main_conf(cf)->gateway, &facts);
     return group->core;

@@ -73,6 +73,7 @@ static char *set_balancer(ngx_conf_t *cf, ngx_command_t *cmd, void *conf) {
     watched_t *watcher = watcher_of(cmd);
 
     rscf->balancer = ngx_max(ngx_retry_balancer_of(us), watcher->balancer);
+    rscf->is_sticky |= ngx_strcmp(watcher->directive, "sticky") == 0;
 
     char *result = watcher->set(cf, cmd, conf);
     rscf->known_init = us->peer.init_upstream;

@@ -1,4 +1,5 @@
 #include "../internals/cache.h"
+#include "../internals/race.h"
 #include "../internals/repeat.h"
 #include "../lifecycle.h"
 #include "hooks.h"
@@ -7,6 +8,9 @@ static ngx_int_t create_request(ngx_http_request_t *r) {
     ngx_retry_ctx_t *ctx = ngx_retry_ctx(r->upstream);
 
     ngx_retry_restore_method(ctx);
+    if (ctx->race) {
+        ngx_retry_share_cache(ctx);
+    }
 
     /* Within an attempt, a balancer has changed the request, as Lua's may. */
     bool is_recreated = r->upstream->cleanup != NULL;

@@ -57,6 +57,12 @@ static ngx_http_upstream_rr_peers_t *server_list(ngx_retry_ctx_t *ctx) {
     return ctx->host && ctx->wrapped.get_peer ? round_robin->peers : NULL;
 }
 
+/* Round robin keeps a bit for each server. */
+static size_t tried_size(ngx_http_upstream_rr_peers_t *list) {
+    const ngx_uint_t bits = 8 * sizeof(uintptr_t);
+    return (list->number + bits - 1) / bits * sizeof(uintptr_t);
+}
+
 static bool lists_address(ngx_http_upstream_rr_peers_t *list, ngx_resolver_addr_t *address) {
     for (ngx_http_upstream_rr_peer_t *server = list->peer; server; server = server->next) {
         if (ngx_cmp_sockaddr(server->sockaddr, server->socklen, address->sockaddr, address->socklen,
@@ -89,16 +95,38 @@ ngx_int_t ngx_retry_list_addresses(ngx_retry_ctx_t *ctx) {
     return NGX_OK;
 }
 
+ngx_int_t ngx_retry_share_addresses(ngx_retry_ctx_t *ctx, ngx_http_upstream_t *first) {
+    ngx_http_upstream_rr_peer_data_t *theirs = first->peer.data;
+    ngx_peer_connection_t *pc = &ctx->upstream->peer;
+    ngx_pool_t *pool = ctx->request->pool;
+
+    ngx_http_upstream_rr_peer_data_t *own = ngx_palloc(pool, sizeof(*own));
+    uintptr_t *tried = ngx_pcalloc(pool, tried_size(theirs->peers));
+    if (own == NULL || tried == NULL) {
+        return NGX_ERROR;
+    }
+
+    *own = (ngx_http_upstream_rr_peer_data_t){.peers = theirs->peers, .tried = tried};
+    pc->data = own;
+#if (NGX_HTTP_SSL)
+    pc->set_session = first->peer.set_session;
+    pc->save_session = first->peer.save_session;
+#endif
+    ctx->wrapped.get_peer = ngx_http_upstream_get_round_robin_peer;
+    ctx->wrapped.free_peer = ngx_http_upstream_free_round_robin_peer;
+    ctx->tries = theirs->peers->number;
+    return NGX_OK;
+}
+
 ngx_int_t ngx_retry_start_balancer(ngx_retry_ctx_t *ctx, bool keeps_tries) {
     ngx_http_upstream_t *u = ctx->upstream;
     ngx_uint_t tries = u->peer.tries;
 
     if (ctx->host) {
         ngx_http_upstream_rr_peer_data_t *round_robin = u->peer.data;
-        const ngx_uint_t bits = 8 * sizeof(uintptr_t);
 
         u->peer.tries = round_robin->peers->number;
-        ngx_memzero(round_robin->tried, (u->peer.tries + bits - 1) / bits * sizeof(uintptr_t));
+        ngx_memzero(round_robin->tried, tried_size(round_robin->peers));
 
     } else if (run_init(ctx, init_group) != NGX_OK) {
         return NGX_ERROR;
@@ -127,8 +155,10 @@ ngx_int_t ngx_retry_continue_balancer(ngx_retry_ctx_t *ctx, bool starts_over) {
 
 /* nginx's balancers point to the name in their list, so that is a server's handle. */
 const void *ngx_retry_offer_handle(ngx_retry_ctx_t *ctx) {
-    bool has_choice = (ctx->host || ctx->group->is_steered) && !server_list(ctx)->single;
-    return has_choice ? ctx->upstream->peer.name : NULL;
+    bool is_fixed = ctx->group && !ctx->group->resolves;
+    bool is_known =
+        (ctx->host || ctx->group->is_steered) && (is_fixed || !server_list(ctx)->single);
+    return is_known ? ctx->upstream->peer.name : NULL;
 }
 
 void ngx_retry_give_back_offer(ngx_retry_ctx_t *ctx) {

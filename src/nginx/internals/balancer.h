@@ -13,8 +13,10 @@ ngx_int_t ngx_retry_continue_balancer(ngx_retry_ctx_t *ctx, bool starts_over);
 ngx_int_t ngx_retry_start_balancer(ngx_retry_ctx_t *ctx, bool keeps_tries);
 /* Makes a list of a run-time host's addresses, unless the last one still holds. */
 ngx_int_t ngx_retry_list_addresses(ngx_retry_ctx_t *ctx);
+/* Gives a hedge the addresses that the first attempt has found. */
+ngx_int_t ngx_retry_share_addresses(ngx_retry_ctx_t *ctx, ngx_http_upstream_t *first);
 
-/* Of the server that the balancer has just offered. NULL if the core has no choice. */
+/* Of the server that the balancer has just offered. NULL if the core need not know it. */
 const void *ngx_retry_offer_handle(ngx_retry_ctx_t *ctx);
 void ngx_retry_give_back_offer(ngx_retry_ctx_t *ctx);
 /* In place of the balancer's offer: nginx sees an error, and logs nothing. */

@@ -54,7 +54,11 @@ static ngx_int_t record(ngx_retry_ctx_t *ctx, ngx_buf_t *piece) {
 }
 
 void ngx_retry_record_body(ngx_retry_ctx_t *ctx, ngx_chain_t *in) {
-    ctx->body.was_read = true;
+    /* HTTP/2 also comes here with nothing, to send its own frames. */
+    if (in) {
+        ctx->body.was_read = true;
+        ctx->attempt.took_body = true;
+    }
 
     for (ngx_chain_t *cl = in; cl && ctx->body.room >= 0; cl = cl->next) {
         if (cl->buf != ctx->origin.head && cl->buf->tag != REPLAY_TAG &&

@@ -26,7 +26,7 @@ time_t ngx_retry_cache_validity(ngx_http_request_t *r, ngx_http_upstream_t *u, n
 /* Before a diverted attempt is closed. Only a final failure is cached. */
 void ngx_retry_settle_cache(ngx_retry_ctx_t *ctx, bool is_final);
 
-/* Makes the rest of the request do without the cache. */
+/* nginx then neither writes the entry nor releases it. */
 void ngx_retry_leave_cache(ngx_http_request_t *r);
 /* nginx looks in the cache only for some methods. This holds until the request is built. */
 static ngx_inline void ngx_retry_skip_cache_lookup(ngx_retry_ctx_t *ctx) {

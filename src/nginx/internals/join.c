@@ -41,8 +41,7 @@ void ngx_retry_leave_broken_reply(ngx_retry_ctx_t *ctx) {
 
 static bool is_condition(ngx_table_elt_t *h) {
     return ngx_retry_has_prefix(h->key, ngx_retry_literal("if-")) ||
-           (h->key.len == sizeof("range") - 1 &&
-            ngx_retry_has_prefix(h->key, ngx_retry_literal("range")));
+           ngx_retry_is_word(h->key, ngx_retry_literal("range"));
 }
 
 static ngx_int_t add(ngx_list_t *headers, ngx_table_elt_t header) {

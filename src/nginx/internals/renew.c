@@ -28,7 +28,7 @@ ngx_int_t ngx_retry_renew_protocol(ngx_retry_ctx_t *ctx) {
                           ctx->attempt.touched_protocol && !ctx->upstream->keepalive;
 
     /* The filters that frame a streamed body remember that they have sent the header. */
-    if (!has_old_frames && !ctx->body.was_read) {
+    if (!has_old_frames && !ctx->attempt.took_body) {
         return NGX_OK;
     }
 

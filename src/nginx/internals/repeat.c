@@ -29,6 +29,7 @@ ngx_int_t ngx_retry_save_origin(ngx_retry_ctx_t *ctx) {
     ngx_http_request_t *r = ctx->request;
 
     ctx->origin.accel = ngx_retry_accel(r);
+    ctx->origin.cacheable = ctx->upstream->cacheable;
     ctx->origin.first_entry = r->upstream_states ? r->upstream_states->nelts : 0;
 
     /* Subrequests share their variables with the main request, and may set them during a wait. */
@@ -83,7 +84,7 @@ ngx_int_t ngx_retry_repeat_request(ngx_retry_ctx_t *ctx) {
     if (ctx->join) {
         return ngx_retry_ask_for_remainder(ctx, rebuild);
     }
-    if (needs_rebuilding(ctx)) {
+    if (needs_rebuilding(ctx) || ctx->attempt.is_hedge) {
         return rebuild(ctx);
     }
     ctx->upstream->request_bufs = ctx->origin.request_bufs;

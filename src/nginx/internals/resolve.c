@@ -4,9 +4,8 @@
 
 /* The test of ngx_http_upstream_init_request(). */
 static bool is_named(ngx_http_upstream_srv_conf_t *us, ngx_http_upstream_resolved_t *host) {
-    return us->host.len == host->host.len &&
-           ((us->port == 0 && host->no_port) || us->port == host->port) &&
-           ngx_strncasecmp(us->host.data, host->host.data, host->host.len) == 0;
+    return ngx_retry_is_word(us->host, host->host) &&
+           ((us->port == 0 && host->no_port) || us->port == host->port);
 }
 
 /* The place of the host's group in nginx's list, which other modules may change at run time. */

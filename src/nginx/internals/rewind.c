@@ -97,14 +97,17 @@ static ngx_int_t reset_input(ngx_http_request_t *r, ngx_http_upstream_t *u) {
     return reuse_lists(r, u, headers, trailers);
 }
 
-void ngx_retry_forget_connection(ngx_retry_ctx_t *ctx) {
+void ngx_retry_prepare_body_file(ngx_retry_ctx_t *ctx) {
     ngx_http_request_body_t *rb = ctx->request->request_body;
 
     if (ctx->upstream->request_sent && rb && rb->buf && rb->temp_file) {
         /* nginx copies the file through this buffer, and leaves last_buf set. */
         rb->buf->last_buf = 0;
     }
+}
 
+void ngx_retry_forget_connection(ngx_retry_ctx_t *ctx) {
+    ngx_retry_prepare_body_file(ctx);
     ctx->attempt.touched_protocol |= ctx->upstream->request_sent;
     ctx->connection = (ngx_retry_connection_t){0};
 }

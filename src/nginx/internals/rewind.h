@@ -7,6 +7,8 @@
 
 /* After an attempt. Its reply's headers stay until the next, for the 503 and the access log. */
 void ngx_retry_discard_reply(ngx_retry_ctx_t *ctx);
+/* Before a body in a file is sent again. */
+void ngx_retry_prepare_body_file(ngx_retry_ctx_t *ctx);
 /* Before each connection but the first, whether the module or nginx's failover makes it. */
 void ngx_retry_forget_connection(ngx_retry_ctx_t *ctx);
 /* Before the upstream is started again. */

@@ -28,9 +28,7 @@ static void drop_own_headers(ngx_list_t *headers, ngx_str_t *name) {
         ngx_table_elt_t *h = part->elts;
 
         for (ngx_uint_t i = 0; i < part->nelts; i++) {
-            if (h[i].hash == OWN_HEADER &&
-                (name == NULL ||
-                 (h[i].key.len == name->len && ngx_retry_has_prefix(h[i].key, *name)))) {
+            if (h[i].hash == OWN_HEADER && (name == NULL || ngx_retry_is_word(h[i].key, *name))) {
                 h[i].hash = 0;
             }
         }

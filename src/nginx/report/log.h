@@ -6,5 +6,9 @@
 #include "../state.h"
 
 void ngx_retry_log(ngx_retry_ctx_t *ctx, const retry_verdict_t *verdict);
+/* For the core to call. */
+void ngx_retry_announce(retry_exchange_t *witness, const retry_notice_t *notice);
+/* Changes that no request has seen are logged as this request's location says. */
+void ngx_retry_log_orders_as(ngx_http_request_t *r);
 
 #endif

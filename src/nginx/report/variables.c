@@ -137,7 +137,7 @@ ngx_int_t ngx_retry_find_index(ngx_cycle_t *cycle, ngx_str_t name) {
     ngx_http_variable_t *v = cmcf->variables.elts;
 
     for (ngx_uint_t i = 0; i < cmcf->variables.nelts; i++) {
-        if (v[i].name.len == name.len && ngx_retry_has_prefix(v[i].name, name)) {
+        if (ngx_retry_is_word(v[i].name, name)) {
             return (ngx_int_t)i;
         }
     }

@@ -2,8 +2,9 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 
-#include "core/time.hpp"
+#include "core/upstream/record.hpp"
 
 namespace retry {
 
@@ -17,15 +18,19 @@ public:
     // Its replies begin well, so only a whole one shows that it works.
     bool cuts_replies() const { return cuts_replies_; }
 
+    // When it was last avoided or restored.
+    Instant last_change() const { return last_change_; }
+
     struct Failures {
         std::uint32_t count;
         Instant since;
         bool cut;
     };
 
-    // other_success is the last success of any server.
-    void note(Failures failures, Millis base, Instant other_success, Instant now);
-    void note_success() { failures_ = 0; }
+    // Returns whether that makes it avoided. all tells how its group has fared.
+    bool note(Failures failures, const Record &all, Millis base, Instant now);
+    // Returns for how long it was avoided, if it was.
+    std::optional<Millis> note_success(Instant now);
 
     // Whether this request is the one to test an avoided server. Each test that does not succeed
     // doubles the time to the next.
@@ -37,32 +42,7 @@ private:
     std::atomic<Instant> failing_since_;
     std::atomic<Instant> next_test_;
     std::atomic<Millis> avoidance_;
-};
-
-// One server, as one worker sees it.
-class Server {
-public:
-    void bind(ServerHealth &health) { health_ = &health; }
-    ServerHealth &health() const { return *health_; }
-
-    void note_request(Instant now) {
-        if (unanswered_++ == 0) {
-            silent_since_ = now;
-        }
-    }
-    void note_answer() { unanswered_ = 0; }
-    // A request has ended without an answer.
-    void forget_request() { unanswered_ -= unanswered_ > 0 ? 1 : 0; }
-
-    // For how long requests have been under way with no answer to any.
-    Millis silence(Instant now) const { return unanswered_ == 0 ? 0ms : now - silent_since_; }
-    // Makes failures of those requests.
-    ServerHealth::Failures take_unanswered();
-
-private:
-    ServerHealth *health_ = nullptr;
-    Instant silent_since_;
-    std::uint32_t unanswered_ = 0;
+    std::atomic<Instant> last_change_;
 };
 
 }  // namespace retry

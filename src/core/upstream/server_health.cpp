@@ -1,7 +1,6 @@
-#include "core/upstream/servers.hpp"
+#include "core/upstream/server_health.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace retry {
 namespace {
@@ -14,7 +13,7 @@ constexpr Millis wait_for_replayable = 1s;
 
 }  // namespace
 
-void ServerHealth::note(Failures failures, Millis base, Instant other_success, Instant now) {
+bool ServerHealth::note(Failures failures, const Record &all, Millis base, Instant now) {
     if (is_calm()) {
         failing_since_ = failures.since;
         next_test_ = never;
@@ -22,12 +21,24 @@ void ServerHealth::note(Failures failures, Millis base, Instant other_success, I
     cuts_replies_ = failures.cut;
     failures_ = std::min<std::uint32_t>(failures_ + failures.count, 1000);
 
-    // If nothing else succeeds, the trouble is not this server's.
+    // If nothing else succeeds, or all fail now and then, the trouble is not this server's.
     const Instant since = failing_since_;
-    if (is_suspect() && !is_avoided() && now - since >= base && other_success > since) {
-        avoidance_ = shortest_avoidance;
-        next_test_ = now + shortest_avoidance;
+    Instant not_avoided = never;
+    if (failures_ < 3 + all.stray_failures() || now - since < base || all.last_success() <= since ||
+        !next_test_.compare_exchange_strong(not_avoided, now + shortest_avoidance)) {
+        return false;
     }
+    avoidance_ = shortest_avoidance;
+    last_change_ = now;
+    return true;
+}
+
+std::optional<Millis> ServerHealth::note_success(Instant now) {
+    failures_ = 0;
+    if (next_test_.exchange(never) == never) {
+        return std::nullopt;
+    }
+    return now - last_change_.exchange(now);
 }
 
 bool ServerHealth::claim_test(bool replayable, Instant now) {
@@ -39,10 +50,6 @@ bool ServerHealth::claim_test(bool replayable, Instant now) {
     }
     avoidance_ = avoidance;
     return true;
-}
-
-ServerHealth::Failures Server::take_unanswered() {
-    return {std::exchange(unanswered_, 0), silent_since_, false};
 }
 
 }  // namespace retry

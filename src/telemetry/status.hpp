@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "core/gateway.hpp"
+#include "telemetry/report.hpp"
+
+namespace retry {
+
+// The state of every upstream and server, as JSON.
+class Status final : public retry_report_s {
+public:
+    Status(const Gateway &gateway, Instant now, WallTime wall_clock);
+
+    bool done() const override { return done_; }
+    const std::string &next() override;
+
+private:
+    void begin_upstream(Buffer &out, const Upstream &upstream);
+    void append_server(Buffer &out, const Server &server) const;
+    void append_state(Buffer &out, Condition condition) const;
+
+    const Gateway &gateway_;
+    Instant now_;
+    WallTime wall_clock_;
+    std::vector<std::size_t> live_processes_;
+    std::size_t upstream_ = 0;
+    std::vector<const Server *> servers_;  // of the upstream that has been begun
+    std::size_t server_ = 0;
+    bool done_ = false;
+    std::string piece_;
+};
+
+}  // namespace retry
