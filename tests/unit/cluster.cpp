@@ -80,7 +80,8 @@ void Cluster::build(Worker &worker, std::size_t index) {
         retry_gateway_add_zone(gateway, zones_[zone].memory());
     }
 
-    const retry_worker_t callbacks{[] { return current_worker->room; }, Call::wake, parse_date};
+    const retry_worker_t callbacks{[] { return current_worker->room; }, Call::wake,
+                                   [](retry_exchange_t *, const retry_notice_t *) {}, parse_date};
     retry_gateway_attach(gateway, masters_.size() * config.workers + index, getpid(), &callbacks);
 
     // The C API takes no seed for the jitter.
@@ -112,13 +113,13 @@ Millis Cluster::poll(std::size_t index) {
 }
 
 double Cluster::metric(std::string_view series) {
-    retry_scrape_t *scrape =
-        retry_scrape_create(worker().gateway.get(), now.time_since_epoch().count());
+    retry_report_t *scrape =
+        retry_report_metrics(worker().gateway.get(), now.time_since_epoch().count());
     std::string all;
     for (bool last = false; !last;) {
-        all += view(retry_scrape_next(scrape, &last));
+        all += view(retry_report_next(scrape, &last));
     }
-    retry_scrape_destroy(scrape);
+    retry_report_destroy(scrape);
 
     const std::size_t found = all.find('\n' + std::string(series) + ' ');
     return found == std::string::npos ? -1 : std::stod(all.substr(found + series.size() + 2, 20));

@@ -125,6 +125,22 @@ TEST(NoHarm, ToSessionsUnderHashBesideABrokenUrl) {
     }
 }
 
+TEST(NoHarm, WhenABrokenUrlFailsOnEveryServer) {
+    const Mix mix{.posts = 0,
+                  .servers = 8,
+                  .app_workers = 4,
+                  .sheds = true,
+                  .service_ms = 192,
+                  .broken = 0.6};
+    EXPECT_EQ(compare(mix.scene()).harm, "");
+}
+
+TEST(NoHarm, WhenABrokenUrlDoesItsWorkBeforeItFails) {
+    const Mix mix{
+        .rate = 30, .app_workers = 4, .service_ms = 106, .broken = 0.2, .read_timeout_ms = 1000};
+    EXPECT_EQ(compare(mix.scene()).harm, "");
+}
+
 // An application at the edge of its capacity can be tipped over by any retry, so some mixes show
 // harm. RETRY_MIXES=2000 widens the search, and prints each as a command that replays it.
 TEST(Search, FewMixesServeLessThanStock) {

@@ -93,6 +93,12 @@ TEST_P(Simulated, OneServerOfManyComesBack) {
     }
 }
 
+TEST_P(Simulated, LongPollsDoNotStallARelease) {
+    Scene scene = scene_of("", 8s, {100}, {refusing, 2s, 3s});
+    scene.traffic.push_back({.per_second = 10, .takes = 30s, .is_good = false});
+    EXPECT_EQ(play(scene).served(arrived(2s)), 100);
+}
+
 TEST_P(Simulated, AReleaseNeverRunsOutOfConnections) {
     Scene scene = scene_of("retry_timeout 15s", 20s, {70, 3s}, {refusing, 2s, 8s});
     scene.config.workers = 2;
