@@ -66,13 +66,12 @@ bool is_valid_traceparent(const std::string &header) {
     static const regex_t grammar = [] {
         regex_t compiled;
         regcomp(&compiled, "^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}(-|$)",
-                REG_EXTENDED | REG_ICASE | REG_NOSUB);
+                REG_EXTENDED | REG_NOSUB);
         return compiled;
     }();
     std::string printable = header;
     std::replace(printable.begin(), printable.end(), '\0', '?');
-    return regexec(&grammar, printable.c_str(), 0, nullptr, 0) == 0 &&
-           !equal_ignoring_case(header.substr(0, 2), "ff") &&
+    return regexec(&grammar, printable.c_str(), 0, nullptr, 0) == 0 && !header.starts_with("ff") &&
            (header.size() == 55 || !header.starts_with("00")) &&
            header.substr(3, 32) != std::string(32, '0') &&
            header.substr(36, 16) != std::string(16, '0');

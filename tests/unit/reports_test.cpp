@@ -74,7 +74,7 @@ TEST(Scrape, PiecesJoinIntoOneExposition) {
     }
     EXPECT_GT(pieces, 5);
     EXPECT_EQ(lines.size(),
-              10 * 2 + 200 * (5 + outcome_names.size() + 13 + hold_bounds.size() + 3 + 4));
+              10UL * 2 + 200 * (5 + outcome_names.size() + 13 + hold_bounds.size() + 3 + 4));
     EXPECT_EQ(std::set(lines.begin(), lines.end()).size(), lines.size());
     for (const char *line : {R"(gateway_retries_total{upstream="u199",reason="http_502"} 1)",
                              R"(gateway_retry_delay_seconds_bucket{upstream="u199",le="0.05"} 0)",
