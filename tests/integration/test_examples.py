@@ -9,7 +9,7 @@ from support.grpc_peer import GrpcClient, GrpcUpstream
 from support.holding import wait_for_refusals
 from support.metrics import Metrics
 from support.shipped import start_shipped
-from support.steps import Reply
+from support.steps import CLOSE, HANG, Raw, Reply
 from support.waiting import eventually, lasted
 
 TRACE_ID = "0123456789abcdef0123456789abcdef"
@@ -93,6 +93,22 @@ class TestGrpc:
         assert own(GrpcClient(gateway.port.address)).say(b"item").result() == b"item"
         assert len(catalog.hits) == 2
 
+    def test_so_is_a_listed_stream(self, example, catalog, own):
+        gateway = example("grpc", catalog, {r"shop\.Catalog/(Get|": r"test\.Echo/(Chat|"})
+
+        assert list(own(GrpcClient(gateway.port.address)).chat([b"a", b"b"])) == [b"a", b"b"]
+        assert len(catalog.hits) == 2
+
+    def test_any_call_waits_for_a_server_that_restarts(self, example, upstream, own):
+        catalog = upstream(grpc.StatusCode.OK, kind=GrpcUpstream, closed=True)
+        gateway = example("grpc", catalog)
+
+        call = own(GrpcClient(gateway.port.address)).say(b"order")
+        wait_for_refusals(gateway, 1)
+        catalog.open()
+
+        assert (call.result(), len(catalog.hits)) == (b"order", 1)
+
     def test_another_call_is_sent_once(self, example, catalog, own):
         gateway = example("grpc", catalog)
 
@@ -103,33 +119,71 @@ class TestGrpc:
 
 
 class TestLlmApi:
+    PROMPT = b"prompt"
+    SILENT = Raw(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n", then=HANG)
+
     @pytest.fixture
     def provider(self, upstream, tls):
         return upstream(tls=tls)
 
     @pytest.fixture
-    def gateway(self, example, provider, certificate, own):
-        return example("llm-api", None, {
-            "resolver 127.0.0.53;": own(NameServer(provider.at.host)).directive,
-            "llm.example.com": f"localhost:{provider.at.number}",
-            "/etc/ssl/certs/ca-certificates.crt": certificate,
-        })
+    def spare(self, upstream, tls):
+        return upstream(Reply(body=b"spare"), tls=tls)
 
-    def test_a_completion_waits_for_the_hint(self, gateway, provider):
-        provider.script(Reply(429, {"Retry-After": "1"}), 200)
+    @pytest.fixture
+    def complete(self, example, provider, spare, certificate, own):
+        def through_the_example(changes=()):
+            gateway = example("llm-api", None, {
+                "resolver 127.0.0.53;": own(NameServer(provider.at.host)).directive,
+                "llm.example.com": f"localhost:{provider.at.number}",
+                "llm.example.net": f"localhost:{spare.at.number}",
+                "/etc/ssl/certs/ca-certificates.crt": certificate,
+                "base=500ms": "base=1ms",
+            } | dict(changes))
+            return gateway.request("POST", "/v1/chat", body=self.PROMPT)
+        return through_the_example
 
-        assert gateway.request("POST", "/v1/chat", body=b"prompt").status == 200
-        assert [hit.body for hit in provider.hits] == [b"prompt"] * 2
-        assert lasted(provider.gaps[0], 1)
+    @pytest.mark.parametrize("hint", [
+        {"Retry-After": "0.2"}, {"X-RateLimit-Reset-Tokens": "200ms"}])
+    def test_a_completion_waits_for_the_hint(self, complete, provider, spare, hint):
+        provider.script(Reply(429, hint), 200)
 
-    def test_a_long_hint_goes_to_the_client(self, gateway, provider):
-        provider.script(Reply(429, {"Retry-After": "120"}, b"slow down"))
+        assert complete().text == "upstream 200"
+        assert [hit.body for hit in provider.hits] == [self.PROMPT] * 2
+        assert lasted(provider.gaps[0], 0.2) and not spare.hits
 
-        response = gateway.request("POST", "/v1/chat", body=b"prompt")
+    def test_a_first_token_that_is_late_is_not_waited_for(self, complete, provider):
+        provider.script(self.SILENT, 200)
+
+        assert complete({"retry_try_timeout 20s": "retry_try_timeout 500ms"}).text == "upstream 200"
+
+    @pytest.mark.parametrize("failure, attempts", [
+        (529, 3), (CLOSE, 3), (Reply(429, {"Retry-After": "120"}), 1)])
+    def test_the_second_provider_steps_in_with_its_own_key(
+            self, complete, provider, spare, failure, attempts):
+        provider.script(failure)
+
+        response = complete()
+
+        assert (response.status, response.text) == (200, "spare")
+        assert [hit.headers["Authorization"] for hit in provider.hits] == \
+            ["Bearer FIRST_KEY"] * attempts
+        assert [(hit.method, hit.uri, hit.headers["Authorization"], hit.body)
+                for hit in spare.hits] == [("POST", "/v1/chat", "Bearer SECOND_KEY", self.PROMPT)]
+
+    def test_a_bad_request_goes_to_the_client(self, complete, provider, spare):
+        provider.script(400)
+
+        assert (complete().text, len(provider.hits), spare.hits) == ("upstream 400", 1, [])
+
+    def test_so_does_the_second_providers_failure(self, complete, provider, spare):
+        provider.script(503)
+        spare.script(Reply(429, {"Retry-After": "120"}, b"slow down"))
+
+        response = complete()
 
         assert (response.status, response.text) == (429, "slow down")
         assert response.headers["Retry-After"] == "120"
-        assert len(provider.hits) == 1
 
 
 class TestDryRun:

@@ -3,15 +3,18 @@
 import pytest
 from grpc import StatusCode
 
+from support.channels import Broken, ChannelUpstream, Http2
 from support.config import PATIENT, QUICK
 from support.grpc_peer import GrpcClient, GrpcUpstream
 from support.http2 import Http2Upstream
 from support.steps import Close, Reply
 from support.upstream import group
+from support.waiting import lasted
 
 OK, UNAVAILABLE = StatusCode.OK, StatusCode.UNAVAILABLE
 WHEN = "retry_when error timeout http_503 grpc_unavailable;"
-UNARY = f"{QUICK} {WHEN} retry_idempotent 1; retry_request_buffering on; retry_timeout 0;"
+CONFIRMED = f"{QUICK} {WHEN} retry_idempotent 1; retry_timeout 0;"
+UNARY = f"{CONFIRMED} retry_request_buffering on;"
 
 
 @pytest.fixture
@@ -40,6 +43,7 @@ def test_a_confirmed_unary_call_is_retried(nginx, service, connect, size):
 
 @pytest.mark.parametrize("settings, outcome", [
     (f"{WHEN} retry_request_buffering on;", "not_idempotent"),
+    (WHEN, "not_idempotent"),
     (f"{WHEN} retry_idempotent 1;", "body"),
     ("retry_idempotent 1; retry_request_buffering on;", "ok"),
 ])
@@ -104,3 +108,75 @@ def test_the_connection_survives_status_14(nginx, upstream):
     nginx.start(f"grpc_pass api; {UNARY}", http=group(api, extra="keepalive 4;"))
     assert {nginx.request("POST", body=b"hello").text for _ in range(2)} == {"upstream 200"}
     assert (len(api.hits), api.connections) == (4, 1)
+
+
+def test_one_location_retries_unary_and_bidirectional_calls(service, connect):
+    api = service(UNAVAILABLE, OK, UNAVAILABLE, UNAVAILABLE, OK)
+    client, messages = connect(api, CONFIRMED), [b"a" * 30_000, b"b", b"c" * 200_000]
+
+    assert client.say(b"hello").result() == b"hello"
+    assert list(client.chat(messages)) == messages
+    assert [hit.body for hit in api.hits] == [b"hello"] * 2 + [messages[0]] * 3
+
+
+def test_a_call_whose_client_streams_is_replayed_message_by_message(service, connect):
+    api, messages = service(UNAVAILABLE, OK), [b"%d" % number for number in range(500)]
+    assert list(connect(api, CONFIRMED).say_each(messages)) == messages
+    assert [hit.body for hit in api.hits] == [b"".join(messages)] * 2
+
+
+def test_retry_on_alone_rides_out_graceful_restarts(nginx, service, connect):
+    api = service(OK)
+    client, messages = connect(api, "retry on;"), [b"%d" % number for number in range(3)]
+    for message in messages:
+        assert client.say(message).result() == message
+        api.restart_gracefully()
+    assert [hit.body for hit in api.hits] == messages
+
+
+@pytest.mark.parametrize("how", ["goaway", "refuse"])
+def test_retry_on_alone_repeats_a_call_that_was_not_processed(nginx, upstream, port, how):
+    at = port()
+    leaving = upstream(kind=ChannelUpstream, channel=Http2, at=at)
+    successor = upstream(OK, kind=GrpcUpstream, at=at, closed=True)
+
+    def hand_over(hit):
+        leaving.stop_listening()
+        successor.open()
+        return Broken(sent=None, how=how)
+
+    leaving.script(hand_over)
+    nginx.start(f"grpc_pass {at}; retry on;", http2=True)
+    assert nginx.connect(GrpcClient, nginx.http2_port).say(b"order").result() == b"order"
+    assert [hit.body for hit in successor.hits] == [b"order"]
+
+
+def pushing_back(value, code=UNAVAILABLE):
+    def step(context):
+        context.set_trailing_metadata([("grpc-retry-pushback-ms", value)])
+        return code
+    return step
+
+
+def test_a_pushback_is_waited_for(service, connect):
+    api = service(pushing_back("300"), OK)
+    assert connect(api, CONFIRMED).say(b"hello").result() == b"hello"
+    assert len(api.hits) == 2 and lasted(api.gaps[0], 0.3)
+
+
+@pytest.mark.parametrize("mode", ["auto", "describe"])
+@pytest.mark.parametrize("script", [
+    [pushing_back("-1")], [pushing_back("soon")], [UNAVAILABLE, pushing_back("-1")],
+], ids=["negative", "unreadable", "second attempt"])
+def test_a_refusing_pushback_stops_nginx_and_a_retrying_client(nginx, service, own, script, mode):
+    api = service(*script)
+    nginx.start(f"grpc_pass {api}; {CONFIRMED} retry_exhausted {mode};", http2=True)
+    call = own(GrpcClient(nginx.http2_port.address, retries=True)).say(b"hello")
+    assert (call.code(), len(api.hits)) == (UNAVAILABLE, len(script))
+
+
+@pytest.mark.parametrize("word, hits", [("", 1), ("grpc_resource_exhausted", 2)])
+def test_resource_exhausted_is_retried_only_if_listed(service, connect, word, hits):
+    api = service(pushing_back("20", StatusCode.RESOURCE_EXHAUSTED), OK)
+    call = connect(api, f"{QUICK} retry_idempotent 1; retry_when grpc_unavailable {word};").say(b"")
+    assert (call.code() == OK, len(api.hits)) == (hits == 2, hits)

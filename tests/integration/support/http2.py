@@ -35,6 +35,18 @@ class Session(H2Connection):
         self.flush()
         return received
 
+    def send_all(self, stream, data, on_events):
+        """Sends as flow control allows, and passes on the events that come meanwhile."""
+        data = memoryview(data)
+        while data:
+            size = min(self.local_flow_control_window(stream), self.max_outbound_frame_size)
+            if size <= 0:
+                on_events(self.receive())
+                continue
+            self.send_data(stream, bytes(data[:size]))
+            self.flush()
+            data = data[size:]
+
 
 def _message(pairs):
     headers = Message()

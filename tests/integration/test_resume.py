@@ -1,0 +1,275 @@
+"""A reply that breaks in its body is continued with a range, or else stays visibly cut."""
+
+import hashlib
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+
+import pytest
+
+from support.channels import BREAKS, BUFFERING, PROTOCOLS, each_protocol, speaking
+from support.config import QUICK
+from support.files import MISMATCHES, broken, cut, file, mismatched
+from support.rounds import digest
+from support.steps import Reply
+from support.transfers import Http1Transfer, each_client
+from support.upstream import group
+from support.waiting import eventually, lasted
+
+CONTENT = Random(0).randbytes(100_000)
+FILE = file(CONTENT)
+HALF = cut(FILE, 50_000)
+MB = 2 ** 20
+
+each_buffering = pytest.mark.parametrize("buffering", ["*_buffering on;", "*_buffering off;"])
+
+
+@pytest.fixture
+def protocol():
+    return PROTOCOLS["http/1.1"]
+
+
+@pytest.fixture
+def client():
+    return Http1Transfer
+
+
+@pytest.fixture
+def start(nginx, upstream, tls, protocol):
+    def with_script(settings, *script, **options):
+        api = upstream(*script, **speaking(protocol, tls))
+        nginx.start(protocol.to(api, f"{QUICK} {settings}"), http2=True, **options)
+        return api
+    return with_script
+
+
+@pytest.fixture
+def get(nginx, client):
+    return lambda **options: client(nginx, **options).read()
+
+
+def assert_whole(got, content=CONTENT):
+    assert (got.whole, digest(got.body)) == (True, digest(content))
+
+
+def assert_cut(got, size=50_000):
+    assert (got.status, got.whole) == (200, False)
+    assert len(got.body) <= size and CONTENT.startswith(got.body)
+
+
+def ranges(api):
+    return [hit.headers["Range"] for hit in api.hits]
+
+
+@each_buffering
+@each_protocol(BUFFERING)
+def test_the_missing_range_is_asked_for_and_joined(nginx, start, get, buffering):
+    api = start(buffering, HALF, cut(FILE, 1), FILE)
+    got = get(headers={"authorization": "secret", "if-none-match": '"v0"'})
+
+    assert_whole(got)
+    assert (got.status, got.headers["Content-Range"]) == (200, None)
+    assert ranges(api) == [None, "bytes=50000-99999", "bytes=50001-99999"]
+    assert [(hit.headers["If-Range"], hit.headers["If-None-Match"], hit.headers["Authorization"])
+            for hit in api.hits[1:]] == [('"v1"', None, "secret")] * 2
+    assert nginx.outcomes() == ["recovered"]
+    assert nginx.metrics().retries(reason="error") == len(nginx.retry_lines(2)) == 2
+
+
+@each_client
+@each_buffering
+@pytest.mark.parametrize("how", BREAKS)
+def test_each_kind_of_break_is_resumed(start, get, buffering, how):
+    start(f"{buffering} *_read_timeout {'300ms' if how == 'stall' else '60s'};",
+          cut(FILE, 50_000, how), FILE)
+    assert_whole(get())
+
+
+@each_buffering
+@each_protocol(["http/2"])
+@pytest.mark.parametrize("how", ["reset stream", "goaway"])
+def test_so_is_an_http2_stream_that_the_server_ends(start, get, buffering, how):
+    start(buffering, cut(FILE, 50_000, how), cut(FILE, 100, how), FILE)
+    assert_whole(get())
+
+
+def test_the_clients_own_range_is_resumed(start, get):
+    api = start("", cut(FILE, 500), FILE)
+    got = get(headers={"range": "bytes=1000-2999"})
+    assert_whole(got, CONTENT[1000:3000])
+    assert (got.status, got.headers["Content-Range"]) == (206, "bytes 1000-2999/100000")
+    assert ranges(api) == ["bytes=1000-2999", "bytes=1500-2999"]
+
+
+def test_the_clients_connection_serves_another_request_after_a_join(nginx, start):
+    api = start("", HALF, FILE)
+    connection = nginx.connect()
+    assert [connection.send().response().body == CONTENT for _ in range(2)] == [True, True]
+    assert ranges(api) == [None, "bytes=50000-99999", None]
+
+
+def test_another_server_may_send_the_rest(nginx, upstream, protocol, tls, get):
+    servers = [upstream(step, **speaking(protocol, tls)) for step in (HALF, FILE)]
+    nginx.start(protocol.to("api", QUICK), http=group(*servers))
+    assert_whole(get())
+    assert [ranges(each) for each in servers] == [[None], ["bytes=50000-99999"]]
+
+
+@each_client
+def test_no_other_reply_is_joined(nginx, start, get):
+    api = start("proxy_intercept_errors on; error_page 404 416 502 =200 /.pid;")
+    for kind in MISMATCHES:
+        api.script(HALF, lambda hit: mismatched(FILE(hit), kind))
+        assert_cut(get())
+    assert len(api.hits) == 2 * len(MISMATCHES)
+    assert nginx.outcomes(len(MISMATCHES)) == ["cut"] * len(MISMATCHES)
+
+
+@each_client
+@each_protocol(BUFFERING)
+def test_a_file_that_has_changed_is_not_joined(nginx, start, get):
+    start("", HALF, file(CONTENT[::-1], '"v2"'))
+    assert_cut(get())
+    assert nginx.outcomes() == ["cut"]
+
+
+@pytest.mark.parametrize("settings, step, method", [
+    ("", file(CONTENT, 'W/"v1"'), "GET"),
+    ("", file(CONTENT, None), "GET"),
+    ("retry_idempotent 1;", FILE, "POST"),
+    ("proxy_method POST; retry_idempotent 1;", FILE, "GET"),
+    ("retry_resume off;", FILE, "GET"),
+    ("retry_when timeout;", FILE, "GET"),
+    ("retry_max 0;", FILE, "GET"),
+    ("retry_dry_run on;", FILE, "GET"),
+], ids=["weak etag", "no etag", "post", "sent as post", "off", "unlisted", "no retries", "dry run"])
+def test_what_is_not_resumed_stays_cut(start, get, settings, step, method):
+    api = start(settings, cut(step, 50_000), step)
+    assert_cut(get(method=method))
+    assert len(api.hits) == 1
+
+
+def test_a_reply_without_a_length_is_not_resumed(nginx, start, get):
+    chunked = {"ETag": '"v1"', "Content-Length": None, "Transfer-Encoding": "chunked"}
+    api = start("", broken(Reply(200, chunked, b"5\r\nfirst\r\n"), 10), FILE)
+    assert not get().whole
+    assert (len(api.hits), nginx.outcomes()) == (1, ["cut"])
+
+
+@pytest.mark.parametrize("settings", [
+    "", "retry_exhausted pass;", "retry_exhausted describe;",
+    "proxy_intercept_errors on; error_page 502 503 =200 /.pid;"])
+@pytest.mark.parametrize("failure", [503, broken(Reply(), None)], ids=["503", "closed"])
+def test_giving_up_adds_nothing_to_the_reply(nginx, start, get, settings, failure):
+    api = start(settings, HALF, failure)
+    assert_cut(get())
+    assert (len(api.hits), nginx.outcomes()) == (4, ["cut"])
+
+
+def test_a_hint_is_waited_for(start, get):
+    api = start("", HALF, Reply(503, {"Retry-After": "0.2"}), FILE)
+    assert_whole(get())
+    assert lasted(api.gaps[1], 0.2)
+
+
+def test_the_time_limit_counts_from_the_break(start, get):
+    api = start("retry_timeout 1s;", cut(FILE, 50_000, until=1.1), FILE)
+    assert_whole(get())
+    assert lasted(api.gaps[0], 1.1)
+
+
+@each_client
+def test_a_client_that_leaves_ends_the_wait(nginx, start, client):
+    api = start("retry_timeout 0;", HALF, Reply(503, {"Retry-After": "50"}))
+    transfer = client(nginx).read(1)
+    nginx.retry_lines(2)
+    transfer.close()
+    assert (nginx.outcomes(), len(api.hits)) == (["client_closed"], 2)
+
+
+def test_a_filter_finds_a_text_that_the_break_divides(start, get):
+    page = file(b"hay needle hay")
+    start("sub_filter needle PIN;", cut(page, 7), page)
+    assert_whole(get(), b"hay PIN hay")
+
+
+@each_client
+@pytest.mark.parametrize("rest, whole", [(FILE, True), (404, False)], ids=["joined", "cut"])
+def test_a_subrequest_beside_the_break_is_kept_in_order(start, get, rest, whole):
+    start("add_before_body /edge; add_after_body /edge;", HALF, rest,
+          server="location /edge { return 200 '|'; }")
+    got = get()
+    assert (got.whole, (b"|" + CONTENT + b"|").startswith(got.body)) == (whole, True)
+    assert not whole or len(got.body) == len(CONTENT) + 2
+
+
+def test_a_joined_reply_is_not_cached_but_the_next_is(nginx, start, get):
+    api = start("proxy_cache pages; proxy_cache_valid any 1h; proxy_cache_valid 206 1h;",
+                HALF, FILE, http="proxy_cache_path cache keys_zone=pages:1m;")
+    for _ in range(3):
+        assert_whole(get())
+    assert ranges(api) == [None, "bytes=50000-99999", None]
+
+
+def test_a_request_behind_the_cache_lock_gets_the_whole_reply(nginx, start):
+    both_asked = threading.Event()
+    start("proxy_cache pages; proxy_cache_valid any 1h; proxy_cache_lock on;",
+          cut(FILE, 50_000, until=both_asked), FILE,
+          http="proxy_cache_path cache keys_zone=pages:1m;")
+    transfers = [Http1Transfer(nginx).read(1), Http1Transfer(nginx)]
+    both_asked.set()
+    for each in transfers:
+        assert_whole(each.read())
+
+
+def test_a_background_update_that_breaks_leaves_no_part_in_the_cache(nginx, start, get):
+    old = file(b"old", '"v0"', **{"X-Accel-Expires": "@1000000000"})
+    start("proxy_cache pages; proxy_cache_valid 200 206 1h; proxy_cache_use_stale updating;"
+          "proxy_cache_background_update on;", old, HALF, FILE,
+          http="proxy_cache_path cache keys_zone=pages:1m;")
+    assert_whole(eventually(lambda: (got := get()).body != b"old" and got, "the update"))
+
+
+@each_client
+@pytest.mark.parametrize("buffering", ["on", "off"])
+def test_a_large_download_outlives_its_file_server(nginx, make_nginx, client, buffering):
+    """RETRY_DOWNLOAD_MB=1024 makes it a gigabyte."""
+    size = int(os.environ.get("RETRY_DOWNLOAD_MB", 32)) * MB
+    files, random, expected = make_nginx(), Random(0), hashlib.sha256()
+    path = files.write("html/large", b"")
+    with path.open("wb") as large:
+        for _ in range(size // MB):
+            large.write(block := random.randbytes(MB))
+            expected.update(block)
+
+    files.start(f"limit_rate_after {size // 2}; limit_rate 1;")
+    nginx.start(f"proxy_pass http://{files}; proxy_buffering {buffering}; retry on;"
+                "retry_backoff base=20ms; retry_timeout 60s;", http2=True)
+    [worker] = nginx.workers()
+    download, got, count = client(nginx, uri="/large").read_head(), hashlib.sha256(), 0
+    memory = [worker.memory_info().rss]
+
+    def read_up_to(goal):
+        nonlocal count
+        while count < goal and (piece := next(download.pieces, None)) is not None:
+            got.update(piece)
+            count += len(piece)
+        memory.append(worker.memory_info().rss)
+
+    def come_back_late():
+        eventually(lambda: nginx.error_log.count("Connection refused") > 4, "all retries to fail")
+        files.start("")
+
+    read_up_to(size // 2 - MB)
+    files.process.kill()
+    with ThreadPoolExecutor(1) as pool:
+        restart = pool.submit(come_back_late)
+        read_up_to(size * 3 // 4)
+        restart.result()
+    read_up_to(size + 1)
+    path.unlink()
+
+    assert (download.whole, count, got.hexdigest()) == (True, size, expected.hexdigest())
+    assert max(memory) - memory[0] < 4 * MB
+    assert nginx.outcomes() == ["recovered"]
