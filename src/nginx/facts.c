@@ -42,8 +42,20 @@ bool ngx_retry_is_body_due(ngx_retry_ctx_t *ctx) {
                                  ngx_retry_literal("HEAD "));
 }
 
+/* nginx takes a FastCGI server's close for the end of the reply, whatever its length. */
+static bool has_ended_early(ngx_retry_ctx_t *ctx) {
+    ngx_http_upstream_t *u = ctx->upstream;
+
+    return ctx->pass == NGX_RETRY_FASTCGI && ctx->passed < u->headers_in.content_length_n &&
+           !ctx->request->header_only && !u->pipe->downstream_error;
+}
+
 bool ngx_retry_is_cut(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
     ngx_http_upstream_t *u = ctx->upstream;
+
+    if (rc == NGX_OK) {
+        return u->header_sent && has_ended_early(ctx);
+    }
 
     /* A protocol's filter returns NGX_ERROR for a bad chunk or a reset stream. */
     bool is_invalid = rc == NGX_ERROR && !ngx_retry_has_client_left(ctx->request->connection) &&

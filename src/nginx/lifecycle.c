@@ -107,6 +107,7 @@ static void let_go(ngx_retry_ctx_t *ctx, ngx_retry_phase_t phase) {
 static void pass(ngx_retry_ctx_t *ctx) {
     if (!ctx->conf->switches.dry_run) {
         ngx_retry_stop_failover(ctx->upstream);
+        ngx_retry_take_resets_for_breaks(ctx);
     }
     let_go(ctx, ctx->connection.replied ? NGX_RETRY_REPLY : NGX_RETRY_DONE);
 }
@@ -527,6 +528,7 @@ void ngx_retry_on_close(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
 
     if (ctx->phase == NGX_RETRY_REPLY && ngx_retry_is_cut(ctx, rc)) {
         on_break(ctx, rc);
+        rc = rc == NGX_OK ? NGX_HTTP_BAD_GATEWAY : rc;
     }
     if (!ngx_retry_is_active(ctx)) {
         finish(ctx);

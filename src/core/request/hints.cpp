@@ -35,13 +35,17 @@ std::optional<Millis> retry_after(const Reply &reply, DateParser parse_date) {
 std::optional<Millis> reset_time(const Reply &reply, DateParser parse_date) {
     constexpr Millis least_unix_time = 1'000'000'000s;
 
-    auto value = parse_milliseconds(header(reply, "ratelimit-reset"), 3);
-    value = value ? value : parse_milliseconds(header(reply, "x-ratelimit-reset"), 3);
+    const std::string_view standard = header(reply, "ratelimit-reset");
+    const std::string_view text =
+        parse_milliseconds(standard, 3) ? standard : header(reply, "x-ratelimit-reset");
+
+    const auto value = parse_milliseconds(text, 3);
     if (!value || *value < least_unix_time) {
         return value;
     }
-    const bool is_in_milliseconds = *value >= 1000 * least_unix_time && *value < forever;
-    return time_until(WallTime{is_in_milliseconds ? *value / 1000 : *value}, reply, parse_date);
+    const Millis in_milliseconds = parse_milliseconds(text, 0).value_or(0ms);
+    return time_until(WallTime{in_milliseconds >= least_unix_time ? in_milliseconds : *value},
+                      reply, parse_date);
 }
 
 std::optional<Millis> reset_time_of_two_limits(const Reply &reply) {

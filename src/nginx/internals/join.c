@@ -15,6 +15,39 @@ bool ngx_retry_can_join(ngx_retry_ctx_t *ctx) {
            !pipe->downstream_error && ngx_http_get_module_ctx(r, ngx_http_retry_module) == ctx;
 }
 
+/* Those of proxy_http_version 2, which are the same for every request. */
+static ngx_event_pipe_input_filter_pt http2_pipe_filter;
+static ngx_int_t (*http2_filter)(void *data, ssize_t bytes);
+
+static ngx_int_t pipe_filter(ngx_event_pipe_t *pipe, ngx_buf_t *b) {
+    if (!pipe->upstream_error && http2_pipe_filter(pipe, b) == NGX_ERROR) {
+        pipe->upstream_error = 1;
+    }
+    return NGX_OK;
+}
+
+static ngx_int_t unbuffered_filter(void *data, ssize_t bytes) {
+    ngx_http_request_t *r = data;
+
+    if (!r->upstream->error && http2_filter(r, bytes) == NGX_ERROR) {
+        r->upstream->error = 1;
+    }
+    return NGX_OK;
+}
+
+/* After a filter's error nginx would abort the request, with no flush for a diversion to catch. */
+void ngx_retry_take_resets_for_breaks(ngx_retry_ctx_t *ctx) {
+    ngx_http_upstream_t *u = ctx->upstream;
+
+    if (ctx->pass == NGX_RETRY_PROXY && u->conf->preserve_output && u->headers_in.etag &&
+        u->input_filter != unbuffered_filter) {
+        http2_pipe_filter = u->pipe->input_filter;
+        http2_filter = u->input_filter;
+        u->pipe->input_filter = pipe_filter;
+        u->input_filter = unbuffered_filter;
+    }
+}
+
 void ngx_retry_leave_broken_reply(ngx_retry_ctx_t *ctx) {
     ngx_http_request_t *r = ctx->request;
     ngx_http_upstream_t *u = ctx->upstream;

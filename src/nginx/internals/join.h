@@ -17,6 +17,8 @@ struct ngx_retry_join_s {
 
 /* Whether the reply that is under way is of a kind whose bytes can be counted and continued. */
 bool ngx_retry_can_join(ngx_retry_ctx_t *ctx);
+/* Before the body. Makes a reset HTTP/2 stream end the reply as a closed connection does. */
+void ngx_retry_take_resets_for_breaks(ngx_retry_ctx_t *ctx);
 /* After the break. Filters may still point into the reply's buffers, so these are left alone. */
 void ngx_retry_leave_broken_reply(ngx_retry_ctx_t *ctx);
 /* Runs create as if the client had asked for the remainder. */
