@@ -32,7 +32,7 @@ typedef struct retry_notice_s retry_notice_t; /* a change of state, to be logged
 
 /* The core's state for one request at one upstream, in the shim's memory. */
 typedef struct {
-    uint64_t opaque[33];
+    uint64_t opaque[34];
 } retry_exchange_t;
 
 /* When a request last connected to a server. */

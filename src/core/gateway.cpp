@@ -138,8 +138,12 @@ void Gateway::attach(std::size_t process, int pid, const retry_worker_t &nginx,
 std::optional<Millis> Gateway::poll(Instant now) {
     Millis next = forever;
     std::erase_if(worker_.holding, [&](Route *route) {
+        const Record &record = route->record();
+        const auto usual_time =
+            record.last_success() != never ? std::optional{record.usual_time()} : std::nullopt;
         for (HoldQueue &queue : route->queues()) {
-            next = std::min(next, queue.poll(route->breaker(), worker_.nginx, now));
+            next = std::min(
+                next, queue.poll(route->breaker(), worker_.nginx, route->load(), usual_time, now));
         }
         return std::ranges::all_of(route->queues(), &HoldQueue::empty);
     });

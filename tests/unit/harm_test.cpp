@@ -141,6 +141,15 @@ TEST(NoHarm, WhenABrokenUrlDoesItsWorkBeforeItFails) {
     EXPECT_EQ(compare(mix.scene()).harm, "");
 }
 
+TEST(NoHarm, WhenABacklogMeetsAServerThatIsNearlyFull) {
+    const Mix mix{.app_workers = 16,
+                  .service_ms = 152,
+                  .outage = refusing,
+                  .outage_ms = 1500,
+                  .read_timeout_ms = 1000};
+    EXPECT_GE(compare(mix.scene()).gain, -2);
+}
+
 // An application at the edge of its capacity can be tipped over by any retry, so some mixes show
 // harm. RETRY_MIXES=2000 widens the search, and prints each as a command that replays it.
 TEST(Search, FewMixesServeLessThanStock) {

@@ -51,12 +51,16 @@ void Exchange::route_to(Route &route) {
         allowance_ = &upstream().allowance();
     }
     to_.route = role_ == Role::live ? &route : nullptr;
+    ++route.load().arrived;
 }
 
 void Exchange::route_to(std::string_view host, unsigned port, Instant now) {
     if (role_ == Role::live) {
         to_.host_key = lease_key(host, upstream().key() + (std::uint64_t{port} << 32));
         find_host(false, now);
+    }
+    if (to_.route != nullptr) {
+        ++to_.route->load().arrived;
     }
 }
 
@@ -253,6 +257,7 @@ retry_plan_t Exchange::begin(Instant now) {
             attempt_.hedge = Hedge::armed;
             plan.hedge_after = to_.route->hedges().delay(policy().hedge).value_or(-1ms).count();
         }
+        number_on_route_ = ++to_.route->load().begun;
         plan.restores_servers = to_.route->learns_of_recovery();
         plan.reports_connection = !breaker().is_calm() && breaker().is_unreachable(now);
         // Another worker's resolver may have found where the host has moved.
@@ -278,6 +283,9 @@ void Exchange::count_attempt(Instant now) {
 void Exchange::count_under_way(bool is_under_way) {
     if (role_ == Role::live && std::exchange(is_under_way_, is_under_way) != is_under_way) {
         target().count_under_way(is_under_way ? 1 : -1);
+        if (!is_under_way && to_.route != nullptr) {
+            to_.route->load().note_ending(number_on_route_);
+        }
     }
 }
 
@@ -432,6 +440,7 @@ void Exchange::note_success(Instant now) {
         find_host(false, now);
     }
     if (to_.route != nullptr) {
+        to_.route->load().note_ending(number_on_route_);
         to_.route->record().note_success(now - attempt_.connecting_since, now);
         selector_.note_answer(to_, now);
         if (!breaker().is_calm()) [[unlikely]] {

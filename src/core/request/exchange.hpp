@@ -142,6 +142,7 @@ private:
     Selector selector_;
     Attempt attempt_;
     Rival *rival_ = nullptr;
+    std::uint64_t number_on_route_ = 0;  // of the latest attempt
     Instant started_;
     Instant wait_started_;
     Millis waited_{};

@@ -11,6 +11,8 @@ namespace {
 // Workers share no event, so each looks this often for what the others have seen.
 constexpr Millis poll_interval = 10ms;
 constexpr Millis longest_gap = 50ms;
+constexpr Millis slack = 50ms;
+constexpr std::uint64_t least_under_way = 2;
 constexpr unsigned most_relapses = 10;
 
 }  // namespace
@@ -19,6 +21,9 @@ void HoldQueue::add(Ticket &ticket) {
     if (empty()) {
         last_release_ = never;
         relapses_ = 0;
+        is_saturated_ = false;
+        since_ = never;
+        usual_time_.reset();
     }
     ticket.position = tickets_.emplace_hint(tickets_.end(), ticket.arrived, &ticket);
     ticket.state = Ticket::State::queued;
@@ -28,7 +33,7 @@ void HoldQueue::expire(Ticket &ticket) {
     tickets_.erase(ticket.position);
 
     // Last attempts on top of a slowed release would undo the slowing.
-    const bool is_slowed = relapses_ > 0 && last_release_ != never;
+    const bool is_slowed = (relapses_ > 0 || is_saturated_) && last_release_ != never;
     ticket.state = is_slowed ? Ticket::State::refused : Ticket::State::expired;
 }
 
@@ -39,11 +44,17 @@ void HoldQueue::wake(Ticket &ticket, Ticket::State why, const retry_worker_t &wo
     worker.wake(reinterpret_cast<retry_exchange_t *>(&ticket));
 }
 
-Millis HoldQueue::poll(Breaker &breaker, const retry_worker_t &worker, Instant now) {
+Millis HoldQueue::poll(Breaker &breaker, const retry_worker_t &worker, Load load,
+                       std::optional<Millis> usual_time, Instant now) {
     if (empty()) {
         return forever;
     }
     breaker.note_waiters(now + 5 * poll_interval);
+    if (since_ == never) {
+        since_ = oldest().arrived;
+        arrived_before_ = load.arrived - std::min<std::uint64_t>(tickets_.size(), load.arrived);
+    }
+    usual_time_ = usual_time_ ? usual_time_ : usual_time;
 
     const Room room{worker.room()};
     for (std::size_t left = room.overcrowding(); left > 0 && !empty(); --left) {
@@ -54,7 +65,7 @@ Millis HoldQueue::poll(Breaker &breaker, const retry_worker_t &worker, Instant n
     }
 
     if (!is_blocked(breaker, now)) {
-        return release(breaker, worker, now);
+        return release(breaker, worker, spare_capacity(load, now), now);
     }
 
     const Policy &policy = *oldest().policy;
@@ -101,14 +112,31 @@ void HoldQueue::probe(Breaker &breaker, const retry_worker_t &worker, Instant no
     }
 }
 
+// Traffic at its present rate keeps so many requests under way for the usual time. With twice as
+// many, the upstream is queueing, and a longer queue would make new requests time out.
+std::uint64_t HoldQueue::spare_capacity(Load load, Instant now) const {
+    if (!usual_time_) {
+        return UINT64_MAX;
+    }
+    const auto arrived = static_cast<Millis::rep>(load.arrived - arrived_before_);
+    const std::uint64_t most =
+        least_under_way + arrived * (2 * *usual_time_ + slack) / std::max(now - since_, 1ms);
+    return most - std::min(load.under_way(), most);
+}
+
 // Requests leave one by one, as far apart as they came, so that a relapse can stop the rest.
-Millis HoldQueue::release(const Breaker &breaker, const retry_worker_t &worker, Instant now) {
+Millis HoldQueue::release(const Breaker &breaker, const retry_worker_t &worker, std::uint64_t most,
+                          Instant now) {
     while (!empty() && !is_blocked(breaker, now)) {
         Ticket &next = oldest();
         const Millis gap = std::clamp(next.arrived - last_released_arrival_, 0ms, longest_gap);
         const Instant due = last_release_ == never ? now : last_release_ + gap * (1 << relapses_);
         if (due > now) {
             return std::min(due - now, poll_interval);
+        }
+        is_saturated_ = most-- == 0;
+        if (is_saturated_) {
+            break;
         }
         // A worker that was busy catches up a little, but not in a burst.
         last_release_ = std::max(due, now - 2 * poll_interval);

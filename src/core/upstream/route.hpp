@@ -29,6 +29,7 @@ public:
 
     Breaker &breaker() const { return *breaker_; }
     Record &record() { return record_; }
+    Load &load() { return load_; }
     HedgeRecord &hedges() { return hedges_; }
 
     // Requests that wait for a connection are released before those that wait for a success.
@@ -49,6 +50,7 @@ private:
     Upstream *upstream_ = nullptr;
     Group *group_ = nullptr;
     Record record_;
+    Load load_;
     HedgeRecord hedges_;
     Instant known_recovery_;
     std::atomic<Instant> benched_try_{never};
