@@ -61,8 +61,12 @@ class Round:
         self.pauses = sorted(random.randrange(self.size) for _ in range(random.choice([0, 1, 3])))
         self.range = self._draw_range() if self.filter == "none" and random.random() < 0.5 else None
         self.mismatch = random.choice(MISMATCHES) if random.random() < 0.2 else None
-        # SSI drops the flush that ends a cut reply, so with gzip even stock nginx never closes it.
-        if self.gzip and self.filter.startswith("ssi"):
+        # SSI drops flushes. Even stock nginx then hangs on a cut or an unbuffered broken reply.
+        if self.filter.startswith("ssi"):
+            self.mismatch = None
+            self.settings = self.settings.replace("*_buffering off;", "")
+        # Nor does gunzip pass on a last flush that limit_rate has delayed.
+        if self.filter == "gunzip" and "limit_rate" in self.settings:
             self.mismatch = None
         self.faults = [self._draw_fault(index) for index in range(random.choice([1, 1, 2, 3, 5]))]
         self.log = []

@@ -102,6 +102,7 @@ class Http2Transfer(Transfer):
 
     def write(self, data, end=False):
         with contextlib.suppress(StreamClosedError):
+            self._note([])
             self._session.send_all(1, data, self._note)
             if end:
                 self._session.end_stream(1)
