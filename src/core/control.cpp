@@ -165,12 +165,13 @@ std::uint64_t Order::under_way() const {
 }
 
 std::optional<Order::Answer> Order::answer(Instant now) const {
+    const Pause &pause = server_ ? servers_.front()->pause() : upstreams_.front()->pause();
     const std::uint64_t count = under_way();
-    if (pauses_ && now - started_ < std::max(count > 0 ? wait_ : 0ms, time_to_take_effect)) {
+    if (pauses_ && pause.is_on(now) &&
+        now - started_ < std::max(count > 0 ? wait_ : 0ms, time_to_take_effect)) {
         return std::nullopt;
     }
 
-    const Pause &pause = server_ ? servers_.front()->pause() : upstreams_.front()->pause();
     Buffer out;
     out.append(std::string_view{R"({"upstream":)"});
     append_json_string(out, quoted(upstream_));

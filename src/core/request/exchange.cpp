@@ -877,7 +877,8 @@ bool Exchange::waits_on_after_pause(Instant now) {
     if (to_.route == nullptr || target().pause().until() <= ticket_.arrived) {
         return false;
     }
-    const Pause &pause = target().pause();
+    Pause &pause = target().pause();
+    worker().notice_end({&pause, target().name()}, to_.exchange, now);
     if (!policy().is_strict()) {
         const bool is_restarting = !pause.is_on(now) && !breaker().is_calm();
         started_ = is_restarting ? std::max(started_, pause.until()) : now;
