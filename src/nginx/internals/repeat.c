@@ -66,6 +66,11 @@ static ngx_int_t rebuild(ngx_retry_ctx_t *ctx) {
         v[i].no_cacheable &= !pinned[i];
     }
 
+    /* nginx resets the chain only if there is a body. The last request would be sent as one. */
+    if (r->request_body == NULL) {
+        ctx->upstream->request_bufs = NULL;
+    }
+
     /* A streamed body is framed as it was at first, even if it has ended since. */
     bool reading_body = r->reading_body;
     r->reading_body = r->request_body_no_buffering;
