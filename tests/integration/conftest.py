@@ -7,6 +7,7 @@ import pytest
 pytest.register_assert_rewrite("harness", "support")
 
 from harness.ports import Port  # noqa: E402
+from support.control import Control  # noqa: E402
 from support.holding import trip  # noqa: E402
 from support.nginx import Nginx  # noqa: E402
 from support.upstream import Upstream  # noqa: E402
@@ -46,6 +47,12 @@ def make_nginx(own, tmp_path_factory):
 def nginx(make_nginx):
     """Not started yet. Fails the test on an alert, a crash, a sanitizer report or a leak."""
     return make_nginx()
+
+
+@pytest.fixture
+def control(nginx):
+    """Its start() and reload() are nginx's, with retry_control on a unix socket."""
+    return Control(nginx)
 
 
 @pytest.fixture

@@ -77,9 +77,10 @@ def test_a_streamed_upload_arrives_whole_when_the_port_opens_late(
 
 @pytest.mark.parametrize("failure, status", [
     (Reply(503, after_bytes=5), 503), (Close(after_bytes=5), 502), (503, 503), (Close(), 502)])
-def test_a_streamed_body_is_not_retried_once_sending_has_begun(nginx, upstream, failure, status):
+def test_without_a_copy_a_streamed_body_is_not_retried_once_sending_has_begun(
+        nginx, upstream, failure, status):
     api = upstream(failure, 200)
-    nginx.start(f"proxy_pass http://{api}; {QUICK} {STREAMED}")
+    nginx.start(f"proxy_pass http://{api}; {QUICK} {STREAMED} retry_body_buffer 0;")
     client = nginx.send("PUT", "/", {"Content-Length": 10}, b"first")
     api.wait_for_hits(1)
     if getattr(failure, "after_bytes", None) is None:

@@ -4,6 +4,7 @@ import json
 import socket
 from dataclasses import dataclass
 from email.message import Message
+from pathlib import Path
 
 from . import wire
 from .waiting import PATIENCE
@@ -30,8 +31,14 @@ class Response:
 
 class Client:
     def __init__(self, address):
-        self.socket = socket.create_connection(address, PATIENCE)
-        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        """`address` is a host and a port, or the Path of a unix socket."""
+        if isinstance(address, Path):
+            self.socket = socket.socket(socket.AF_UNIX)
+            self.socket.settimeout(PATIENCE)
+            self.socket.connect(str(address))
+        else:
+            self.socket = socket.create_connection(address, PATIENCE)
+            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.stream = self.socket.makefile("rb")
         self._unanswered = []
 

@@ -181,6 +181,13 @@ class Nginx:
     def gave_up_lines(self, count=0):
         return self._events("retry gave up", count)
 
+    def changes(self, count=0):
+        """The error log's changes of state, with the fields that a JSON log gives them."""
+        pattern = re.compile(r" retry (upstream|server) (\w+): (.*)")
+        lines = at_least(count, lambda: pattern.findall(self.error_log), "changes of state")
+        return [{"event": f"{subject}_{change}"} | dict(re.findall(r"(\w+)=(\S*)", fields))
+                for subject, change, fields in lines]
+
     def _events(self, event, count):
         pattern = re.compile(rf" {event}: (trace_id=.*?)(?: while |, client: |$)", re.M)
         lines = at_least(count, lambda: pattern.findall(self.error_log), f"'{event}' lines")
