@@ -95,3 +95,126 @@ tests:
           - exp_labels: {job: gw, upstream: api, severity: critical}
             exp_annotations:
               summary: 4% of the requests to api run out of retries, time or budget.
+
+  - name: broken replies and clients who leave fire apart, and a few of either do not
+    interval: 1m
+    input_series:
+      - series: gateway_retry_requests_total{job="gw", upstream="api", outcome="ok"}
+        values: 0+760x10
+      - series: gateway_retry_requests_total{job="gw", upstream="api", outcome="cut"}
+        values: 0+30x10
+      - series: gateway_retry_requests_total{job="gw", upstream="api", outcome="internal"}
+        values: 0+10x10
+      - series: gateway_retry_requests_total{job="gw", upstream="api", outcome="client_closed"}
+        values: 0+200x10
+      - series: gateway_retry_requests_total{job="gw", upstream="fine", outcome="ok"}
+        values: 0+945x10
+      - series: gateway_retry_requests_total{job="gw", upstream="fine", outcome="cut"}
+        values: 0+5x10
+      - series: gateway_retry_requests_total{job="gw", upstream="fine", outcome="client_closed"}
+        values: 0+50x10
+    alert_rule_test:
+      - alertname: GatewayRepliesBroken
+        eval_time: 4m
+      - alertname: GatewayRepliesBroken
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: gw, upstream: api, severity: critical}
+            exp_annotations:
+              summary: 4% of the requests to api get a cut reply or nginx's own 500.
+      - alertname: GatewayClientsLeaving
+        eval_time: 4m
+      - alertname: GatewayClientsLeaving
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: gw, upstream: api, severity: warning}
+            exp_annotations:
+              summary: 20% of the clients of api leave before their reply.
+
+  - name: a server that stays avoided is named until it is back, and one that restarts is not
+    interval: 1m
+    input_series:
+      - series: gateway_retry_server_avoided{job="gw", instance="a", upstream="api", server="10.0.0.1:80"}
+        values: 0 1+0x7 0
+      - series: gateway_retry_server_avoided{job="gw", instance="b", upstream="api", server="10.0.0.1:80"}
+        values: 0 1+0x7 0
+      - series: gateway_retry_server_avoided{job="gw", instance="a", upstream="api", server="10.0.0.2:80"}
+        values: 0+0x4 1 1 0+0x2
+    alert_rule_test:
+      - alertname: GatewayServerAvoided
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: gw, upstream: api, server: "10.0.0.1:80", severity: warning}
+            exp_annotations:
+              summary: 2 gateway(s) avoid server 10.0.0.1:80 of api.
+      - alertname: GatewayServerAvoided
+        eval_time: 9m
+
+  - name: a crash loop fires, and two restarts that two gateways see do not
+    interval: 1m
+    input_series:
+      - series: gateway_retry_outages_total{job="gw", instance="a", upstream="api"}
+        values: 0+0x15 1+1x4 5+0x20
+      - series: gateway_retry_outages_total{job="gw", instance="a", upstream="restarted"}
+        values: 0+0x15 1 2+0x20
+      - series: gateway_retry_outages_total{job="gw", instance="b", upstream="restarted"}
+        values: 0+0x15 1 2+0x20
+    alert_rule_test:
+      - alertname: GatewayUpstreamFlapping
+        eval_time: 18m
+      - alertname: GatewayUpstreamFlapping
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {job: gw, upstream: api, severity: warning}
+            exp_annotations:
+              summary: api went down 5 times in 15 minutes.
+      - alertname: GatewayUpstreamFlapping
+        eval_time: 40m
+
+  - name: lasting holds fire, and one deploy does not
+    interval: 1m
+    input_series:
+      - series: gateway_retry_hold_seconds_count{job="gw", upstream="api"}
+        values: 0+60x20
+      - series: gateway_retry_requests_total{job="gw", upstream="api", outcome="ok"}
+        values: 0+600x20
+      - series: gateway_retry_hold_seconds_count{job="gw", upstream="deployed"}
+        values: 0 500+0x19
+      - series: gateway_retry_requests_total{job="gw", upstream="deployed", outcome="ok"}
+        values: 0+600x20
+    alert_rule_test:
+      - alertname: GatewayRequestsOftenHeld
+        eval_time: 9m
+      - alertname: GatewayRequestsOftenHeld
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: gw, upstream: api, severity: warning}
+            exp_annotations:
+              summary: 10% of the requests to api are held for outages or pauses.
+
+  - name: hedges that lose fire, and hedges are no failures
+    interval: 1m
+    input_series:
+      - series: gateway_retries_total{job="gw", upstream="api", reason="hedge"}
+        values: 0+100x70
+      - series: gateway_retry_hedges_won_total{job="gw", upstream="api"}
+        values: 0+5x70
+      - series: gateway_retry_requests_total{job="gw", upstream="api", outcome="ok"}
+        values: 0+500x70
+      - series: gateway_retries_total{job="gw", upstream="gains", reason="hedge"}
+        values: 0+100x70
+      - series: gateway_retry_hedges_won_total{job="gw", upstream="gains"}
+        values: 0+80x70
+      - series: gateway_retry_hedges_won_total{job="gw", upstream="unhedged"}
+        values: 0+0x70
+    alert_rule_test:
+      - alertname: GatewayHedgesLosing
+        eval_time: 50m
+      - alertname: GatewayHedgesLosing
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {job: gw, upstream: api, severity: info}
+            exp_annotations:
+              summary: Only 5% of the hedges to api answer first.
+      - alertname: GatewayRetryRatioHigh
+        eval_time: 65m
