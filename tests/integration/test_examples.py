@@ -30,7 +30,8 @@ def metrics(gateway):
 def test_no_example_lacks_a_test():
     names = {path.stem for path in (ROOT / "nginx-conf").iterdir()}
     started_by_the_demo = {"nginx", "demo"}
-    assert names - started_by_the_demo == {
+    in_test_deploys = {"deploy", "deploy-rolling"}
+    assert names - started_by_the_demo - in_test_deploys == {
         "minimal", "api-gateway", "restarts", "grpc", "llm-api", "dry-run"}
 
 

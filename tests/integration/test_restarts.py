@@ -6,19 +6,13 @@ from support import servers
 from support.holding import statuses, wait_for_down
 from support.steps import HANG
 
-FASTCGI = f"""
-    fastcgi_param SCRIPT_FILENAME {servers.APPS}/relay.php;
-    fastcgi_param REQUEST_METHOD $request_method;
-    fastcgi_param REQUEST_URI $request_uri;
-    fastcgi_param CONTENT_LENGTH $content_length;"""
-
 
 @pytest.mark.parametrize("program", ["gunicorn", "node", "php_fpm"])
 def test_only_the_write_that_was_under_way_is_lost(nginx, upstream, port, own, program):
     api = upstream(HANG, HANG, 200)
     if program == "php_fpm":
         app = own(servers.php_fpm(port(), api, nginx.dir))
-        location = f"fastcgi_pass {app}; {FASTCGI}"
+        location = f"fastcgi_pass {app}; {servers.FASTCGI}"
     else:
         app = own(getattr(servers, program)(port(), api))
         location = f"proxy_pass http://{app};"

@@ -8,17 +8,24 @@ import subprocess
 import textwrap
 from pathlib import Path
 
-from .waiting import eventually
+from .waiting import PATIENCE, eventually
 
 APPS = Path(__file__).parent / "apps"
+
+FASTCGI = f"""
+    fastcgi_param SCRIPT_FILENAME {APPS}/relay.php;
+    fastcgi_param REQUEST_METHOD $request_method;
+    fastcgi_param REQUEST_URI $request_uri;
+    fastcgi_param CONTENT_LENGTH $content_length;"""
 
 
 class Server:
     """A program that listens on a Port between open() and close()."""
 
-    def __init__(self, at, *command, **environment):
+    def __init__(self, at, *command, stop=signal.SIGTERM, **environment):
         self.at = at
         self._command = command
+        self._graceful_stop = stop
         self._environment = os.environ | environment
         self._process = None
 
@@ -29,6 +36,11 @@ class Server:
         self._process = subprocess.Popen(
             self._command, env=self._environment, start_new_session=True)
         eventually(self.at.accepts, f"{self._command[0]} to listen")
+
+    def restart(self):
+        self._process.send_signal(self._graceful_stop)
+        self._process.wait(PATIENCE)
+        self.open()
 
     def close(self):
         if self._process:
@@ -44,6 +56,7 @@ def php_fpm(at, relay_to, directory):
     settings.write_text(textwrap.dedent(f"""\
         [global]
         error_log = {directory}/php-fpm.log
+        process_control_timeout = 1s
         [relay]
         user = {getpass.getuser()}
         listen = {at}
@@ -53,7 +66,7 @@ def php_fpm(at, relay_to, directory):
     """))
     program = max(Path("/usr/sbin").glob("php-fpm*"))
     return Server(at, program, "--nodaemonize", "--allow-to-run-as-root", "--fpm-config", settings,
-                  RELAY_TO=f"http://{relay_to}")
+                  stop=signal.SIGQUIT, RELAY_TO=f"http://{relay_to}")
 
 
 def uwsgi(at, relay_to, protocol):
