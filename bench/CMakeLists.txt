@@ -13,3 +13,5 @@ foreach(tool upstream driver)
     add_executable(bench_${tool} ${tool}.cpp)
     target_link_libraries(bench_${tool} PRIVATE bench_net)
 endforeach()
+
+add_library(bench_turns MODULE turns.cpp)

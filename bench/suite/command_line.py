@@ -46,7 +46,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--quick", action="store_true", help="fewer rounds and shorter outages; rows don't change")
     add("--rate", type=int, action="append", help="for outages; default: 5, 500 and 5000 a second")
     add("--only", default="", metavar="TEXT",
-        help="only lines that contain TEXT, in instructions, connections, memory, wide and outages")
+        help="only lines that contain TEXT, in instructions, connections, memory, wide and outages;"
+        " in scale, `upstreams` or `reports`")
 
     add = parser.add_argument_group("for rows and a mix").add_argument
     add("-c", "--contender", action="append", choices=CONTENDERS, default=[],

@@ -10,6 +10,7 @@ class Contender:
     template: str = "nginx.conf"
     module: str = ""  # the module's directives; without any, it isn't loaded
     tuned: bool = False  # stock nginx, set up to get around a sick server
+    announces: bool = False  # restarts, with a deploy script
 
 
 STOCK = Contender("stock", "stock nginx")
@@ -18,5 +19,6 @@ HOLD = Contender("hold", "`retry_hold on`", module="retry on; retry_hold on;")
 TUNED = Contender("tuned", "nginx, `http_503`", tuned=True)
 HAPROXY = Contender("haproxy", "HAProxy", "haproxy.cfg")
 CADDY = Contender("caddy", "Caddy", "Caddyfile")
+ANNOUNCED = Contender("announced", "`retry_control`", module="retry on;", announces=True)
 
-CONTENDERS = {each.key: each for each in (STOCK, RETRY, HOLD, TUNED, HAPROXY, CADDY)}
+CONTENDERS = {each.key: each for each in (STOCK, RETRY, HOLD, TUNED, HAPROXY, CADDY, ANNOUNCED)}

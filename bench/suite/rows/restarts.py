@@ -5,15 +5,17 @@ from dataclasses import replace
 
 from ..upstream import State
 from . import measures
-from .contenders import HOLD
-from .measures import after_reload, meanwhile
+from .contenders import ANNOUNCED, HOLD, RETRY, STOCK
+from .measures import Measure, after_reload, everyone, meanwhile
+from .record import Record
 from .row import Goal, Row
-from .scene import Group, Name, Scene, Server, Traffic, app, outage
+from .scene import Deploys, Group, Name, Scene, Server, Traffic, app, outage
 
 START, SECONDS = 1, 3
 BACK = START + SECONDS
 RATES = (0.5, 5, 500, 5000)
 BUSY_RATE = 500
+GRACEFUL_RESTARTS = 20
 
 ONE_REQUEST = Traffic(1, start=START + 0.03, stop=START + 0.05, even=True)
 RESTARTING = Server(outage(State.REFUSING, START, SECONDS))
@@ -64,6 +66,34 @@ def one_comes_back(servers: int) -> Row:
         Scene(5, app(*others), (Traffic(20, even=True),)),
         [NONE_LOST],
     )
+
+
+def _restarts_under_load(record: Record) -> float:
+    return sum(state is State.UP and at < record.requests[-1].due for at, state in record.changes)
+
+
+def graceful(program: str, seconds: float) -> Iterator[Row]:
+    """`seconds` must be enough for all the restarts."""
+    waited = Measure("waited {:,.0f}", lambda record: record.log.count("waited "))
+    for name, script, servers, situation in (
+        ("deploy", "deploy.sh", 1, "graceful restarts of"),
+        ("rolling", "deploy-rolling.sh", 2, "graceful restarts, in turn, of two servers of"),
+    ):
+        deploys = Deploys(program, script, servers, GRACEFUL_RESTARTS)
+        yield Row(
+            f"{name}-{program}",
+            f"{GRACEFUL_RESTARTS} {situation} {program}; 200/s, two workers",
+            Scene(seconds, {}, (Traffic(200),), workers=2, connections=4096, deploys=deploys),
+            [
+                Goal(Measure("restarts {:.0f}", _restarts_under_load), least=GRACEFUL_RESTARTS),
+                Goal(measures.lost(), most=0),
+                Goal(measures.failed(measures.posts(everyone), "POSTs lost")),
+                Goal(waited, most=0) if servers > 1 else Goal(waited),
+                Goal(measures.slowest()),
+            ],
+            contenders=(STOCK, RETRY, ANNOUNCED),
+            judged=[ANNOUNCED],
+        )
 
 
 ROWS = [
@@ -145,4 +175,6 @@ ROWS = [
         ],
     ),
     *unavailable(),
+    *graceful("php-fpm", 12),
+    *graceful("gunicorn", 40),
 ]

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from ..places import OUTPUT
 from ..report import Table, Targets, progress
+from . import deploys, stage
 from .contenders import STOCK, Contender
 from .load import intents
 from .record import Record
 from .row import Row
-from .stage import play
 from .variation import Variation
 from .verdict import Judge, Line
 
@@ -50,6 +50,7 @@ class Match:
     def play(self) -> list[Line]:
         scene = Variation(self.seed).of(self.row.scene) if self.options.vary else self.row.scene
         load = intents(scene, self.seed)
+        play = deploys.play if scene.deploys else stage.play
 
         def play_through(contender: Contender) -> Record:
             logs = LOGS / f"{self.row.name}-seed{self.seed}" / contender.key

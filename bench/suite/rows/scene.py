@@ -53,6 +53,16 @@ class Traffic:
 
 
 @dataclass(frozen=True)
+class Deploys:
+    """Graceful restarts of a real application, evenly spread over the scene."""
+
+    program: str  # php-fpm or gunicorn
+    script: str  # in nginx-conf/, for a contender that announces them
+    servers: int
+    restarts: int
+
+
+@dataclass(frozen=True)
 class Scene:
     seconds: float
     groups: Mapping[str, Group]
@@ -65,6 +75,7 @@ class Scene:
     descriptors: int | None = None
     keep_alive: bool = False  # from clients, and from nginx to an `upstream` block
     patience: float = 8  # a request with no answer this long after the last was due has hung
+    deploys: Deploys | None = None  # in place of groups
 
     @property
     def rate(self) -> float:
@@ -73,7 +84,8 @@ class Scene:
     @property
     def is_heavy(self) -> bool:
         """Whether it needs the machine to itself."""
-        return self.rate > 1000 or sum(len(group.servers) for group in self.groups.values()) > 50
+        servers = sum(len(group.servers) for group in self.groups.values())
+        return self.rate > 1000 or servers > 50 or self.deploys is not None
 
 
 def outage(state: State, start: float, seconds: float = math.inf) -> Timeline:

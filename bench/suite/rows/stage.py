@@ -56,7 +56,7 @@ class Stage:
         }
         self._reload: Reload | None = None
         if keep_in:
-            stack.callback(self._keep_logs, keep_in)
+            stack.callback(keep_logs, self._directory, contender.template, keep_in)
         self._configure()
         gateway = launch(contender.template, self._directory, scene.workers)
         stack.callback(gateway.kill)
@@ -137,11 +137,12 @@ class Stage:
             log_level=os.environ.get("RETRY_LOG_LEVEL", "warn"),
         )
 
-    def _keep_logs(self, target: Path) -> None:
-        shutil.rmtree(target, ignore_errors=True)
-        target.mkdir(parents=True)
-        for file in [*self._directory.glob("*.log"), self._directory / self._contender.template]:
-            shutil.copy(file, target)
+
+def keep_logs(directory: Path, configuration: str, target: Path) -> None:
+    shutil.rmtree(target, ignore_errors=True)
+    target.mkdir(parents=True)
+    for file in [*directory.glob("*.log"), directory / configuration]:
+        shutil.copy(file, target)
 
 
 def play(
