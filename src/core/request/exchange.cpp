@@ -1002,7 +1002,7 @@ Millis Exchange::time_left(Instant now) const {
 }
 
 Problem Exchange::problem(Instant now) const {
-    return {outcome_, last_failure(), attempts(), now - started_};
+    return {outcome_, last_failure(), attempts(), std::max(now - started_, waited_)};
 }
 
 }  // namespace retry
