@@ -363,7 +363,7 @@ Verdict Exchange::hedge(const Facts &facts, Rival *rival, Instant now) {
 
     if (breaker().is_down(policy(), now) || breaker().is_out(policy(), now) ||
         target().pause().is_on(now) || worker().room().shortage() != RETRY_NO_SHORTAGE ||
-        !to_.route->hedges().claim_hedge(now)) {
+        !to_.route->hedges().may_hedge(hedging, now)) {
         return {RETRY_PROCEED};
     }
     if (!allowance_->pay_for_hedge(hedging.per_10000_requests, now)) {
@@ -372,6 +372,7 @@ Verdict Exchange::hedge(const Facts &facts, Rival *rival, Instant now) {
         return {RETRY_PROCEED};
     }
 
+    to_.route->hedges().note_hedge();
     sent_ = true;
     attempt_.hedge = Hedge::hedged;
     rival_ = std::construct_at(rival, Rival{attempt_, selector_});
@@ -405,10 +406,12 @@ void Exchange::end_race(Instant now) {
     if (!is_hedge || took >= hedges.delay(policy().hedge).value_or(0ms)) {
         hedges.note_time(policy().hedge, took);
     }
-    if (attempt_.hedge != Hedge::armed) {
-        hedges.note_race(is_hedge);
-        upstream().shared().hedges_won += is_hedge ? 1 : 0;
+    if (rival_ != nullptr && is_hedge) {
+        hedges.note_win();
+    } else if (rival_ != nullptr) {
+        hedges.note_loss(now - rival_->attempt.connecting_since);
     }
+    upstream().shared().hedges_won += is_hedge ? 1 : 0;
 }
 
 // Success
@@ -536,6 +539,14 @@ Verdict Exchange::judge_ending(const Facts &facts, Instant now) {
     const bool is_final_reply = is_reply(facts) && !is_listed && !may_fail_over(facts, now);
     const bool is_hedge_on_its_way =
         attempt_.hedge == Hedge::itself && !was_sent(facts) && may_fail_over(facts, now);
+    if (attempt_.hedge == Hedge::itself && was_sent(facts) && !is_final_reply &&
+        to_.route != nullptr) {
+        const Millis ran = now - attempt_.connecting_since;
+        to_.route->hedges().note_loss(ran);
+        // It has doubled work in vain, as a retry after a slow failure may.
+        allowance_->pay(std::nullopt, facts.ending.kind == RETRY_TIMEOUT || ran >= slow_failure,
+                        now);
+    }
     if (rival_ != nullptr && !is_final_reply && !is_hedge_on_its_way) {
         verdict = drop_failed(facts, is_listed ? failure : std::nullopt, now);
     } else if (is_listed && (was_sent(facts) || !may_fail_over(facts, now))) {

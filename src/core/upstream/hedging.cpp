@@ -7,7 +7,12 @@ namespace {
 
 constexpr double step_up = 0.1;
 constexpr std::uint64_t first_samples = 32;
-constexpr std::uint64_t most_losses = 32;
+
+// In milliseconds
+constexpr double price = 50;
+constexpr double reward = 1'000;
+constexpr double most_credit = 10'000;
+constexpr double income_kept = 5'000;
 
 }  // namespace
 
@@ -39,12 +44,26 @@ void HedgeRecord::note_time(const Hedging &hedging, Millis took) {
     ++samples_;
 }
 
-bool HedgeRecord::claim_hedge(Instant now) {
-    if (losses_ >= most_losses && now - last_hedge_ < 1s) {
-        return false;
-    }
-    last_hedge_ = now;
-    return true;
+bool HedgeRecord::may_hedge(const Hedging &hedging, Instant now) {
+    const double share = hedging.per_10000_requests / 10'000.0;
+    const double passed =
+        credited_ == never ? income_kept : static_cast<double>((now - credited_).count());
+
+    credit_ = std::max(credit_, std::min(credit_ + share * passed, share * income_kept));
+    credited_ = now;
+    return credit_ > 0;
+}
+
+void HedgeRecord::note_hedge() {
+    credit_ -= price;
+}
+
+void HedgeRecord::note_win() {
+    credit_ = std::min(credit_ + reward, most_credit);
+}
+
+void HedgeRecord::note_loss(Millis ran) {
+    credit_ = std::max(credit_ - static_cast<double>(ran.count()), -most_credit);
 }
 
 }  // namespace retry

@@ -15,16 +15,19 @@ public:
 
     // Moves the delay toward the time that only the slowest replies take.
     void note_time(const Hedging &hedging, Millis took);
-    void note_race(bool hedge_won) { losses_ = hedge_won ? 0 : losses_ + 1; }
 
-    // While hedges keep losing, one a second finds out whether that is still so.
-    bool claim_hedge(Instant now);
+    // Hedges may waste only so much of the upstream's time: "max" of the time that passes, and more
+    // for each that wins. A URL that is always slow, or a queue, is then rarely hedged.
+    bool may_hedge(const Hedging &hedging, Instant now);
+    void note_hedge();
+    void note_win();
+    void note_loss(Millis ran);
 
 private:
     double threshold_ = 0;
     std::uint64_t samples_ = 0;
-    std::uint64_t losses_ = 0;  // in a row
-    Instant last_hedge_;
+    double credit_ = 0;  // in milliseconds
+    Instant credited_;
 };
 
 }  // namespace retry
