@@ -86,6 +86,7 @@ public:
           crash_rate_(options.real("crash_rate")),
           crash_seconds_(options.real("crash_seconds")),
           stalls_(options.real("stall_share")),
+          spread_(options.real("spread")),
           random_(options.integer("seed")),
           tls_(make_tls_context(options.text("pem"))),
           success_(make_reply("200 OK", "sized", options.integer("reply_bytes"))),
@@ -185,9 +186,16 @@ private:
             peer.answer(failure_);
         } else {
             const Reply &reply = choose_reply(request, argument(target, "status="));
-            const double seconds = stalls_(random_) ? stall_seconds : argument(target, "ms=") / 1e3;
+            const double seconds = vary(argument(target, "ms=") / 1e3);
             workers_.submit(seconds, [peer = peer.shared(), &reply] { peer->answer(reply); });
         }
+    }
+
+    double vary(double seconds) {
+        if (stalls_(random_)) {
+            return stall_seconds;
+        }
+        return spread_ > 0 ? seconds * std::lognormal_distribution(0.0, spread_)(random_) : seconds;
     }
 
     bool is_swamped() const {
@@ -266,6 +274,7 @@ private:
     const double crash_rate_;
     const double crash_seconds_;
     std::bernoulli_distribution stalls_;
+    const double spread_;
     std::mt19937 random_;
     SSL_CTX *const tls_;
     const Reply success_;

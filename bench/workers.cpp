@@ -1,20 +1,21 @@
 #include "workers.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace bench {
 
 void Workers::submit(double seconds, std::function<void()> done) {
-    queued_.push_back({seconds, std::move(done)});
-    start_queued();
+    queued_.push_back({now(), seconds, std::move(done)});
+    start_queued(now());
 }
 
 void Workers::thaw() {
     frozen_ = false;
     for (const Job &job : std::exchange(finished_while_frozen_, {})) {
-        finish(job);
+        finish(job, now());
     }
-    start_queued();
+    start_queued(now());
 }
 
 void Workers::drop_all_work() {
@@ -24,7 +25,8 @@ void Workers::drop_all_work() {
     finished_while_frozen_.clear();
 }
 
-void Workers::start_queued() {
+// A job follows the one before without a gap, so that a late timer costs no capacity.
+void Workers::start_queued(double free_since) {
     while (!frozen_ && !queued_.empty() && !all_busy()) {
         Job job = std::move(queued_.front());
         queued_.pop_front();
@@ -33,23 +35,23 @@ void Workers::start_queued() {
             continue;
         }
         ++busy_;
-        const double end = now() + job.seconds;
-        loop_.at(end, [this, job = std::move(job), generation = generation_] {
+        const double end = std::max(free_since, job.submitted) + job.seconds;
+        loop_.at(end, [this, job = std::move(job), end, generation = generation_] {
             if (generation == generation_) {
-                finish(job);
+                finish(job, end);
             }
         });
     }
 }
 
-void Workers::finish(const Job &job) {
+void Workers::finish(const Job &job, double end) {
     if (frozen_) {
         finished_while_frozen_.push_back(job);
         return;
     }
     job.done();
     --busy_;
-    start_queued();
+    start_queued(end);
 }
 
 }  // namespace bench

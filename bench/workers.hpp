@@ -24,12 +24,13 @@ public:
 
 private:
     struct Job {
+        double submitted;
         double seconds;
         std::function<void()> done;
     };
 
-    void start_queued();
-    void finish(const Job &job);
+    void start_queued(double free_since);
+    void finish(const Job &job, double end);
 
     Loop &loop_;
     const int count_;

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from .places import OUTPUT
 from .report import Effort, Table
-from .rows import mix, no_harm, restarts, sick_server
+from .rows import mix, no_harm, restarts, sick_server, slow_tail
 from .rows.contenders import CONTENDERS
 from .rows.runner import LOGS, Options, tabulate
 from .sections import connections, cpu, instructions, memory, outages, restart, scale, wide
@@ -16,8 +16,18 @@ SECTIONS = {
     section.__name__.rpartition(".")[2]: section
     for section in (instructions, cpu, connections, memory, scale, wide, outages, restart)
 }
-ROW_SECTIONS = {"no-harm": no_harm, "restarts": restarts, "sick-server": sick_server}
-TITLES = {"no-harm": "No harm", "restarts": "Restarts", "sick-server": "A sick server"}
+ROW_SECTIONS = {
+    "no-harm": no_harm,
+    "restarts": restarts,
+    "sick-server": sick_server,
+    "slow-tail": slow_tail,
+}
+TITLES = {
+    "no-harm": "No harm",
+    "restarts": "Restarts",
+    "sick-server": "A sick server",
+    "slow-tail": "The slow tail",
+}
 
 
 def _epilog() -> str:

@@ -49,6 +49,7 @@ class Script:
     crash_seconds: float = 2
     reply_bytes: int = 1024
     stall_share: float = 0  # of the attempts, answered after 1 s
+    spread: float = 0  # of the time from attempt to attempt: the sigma of its logarithm
     seed: int = 0
     protocol: str = "http"  # or https; fastcgi is php-fpm, which knows only failures=1
 

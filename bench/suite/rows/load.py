@@ -13,10 +13,11 @@ class Intent(NamedTuple):
     traffic: Traffic
     is_post: bool
     client: int
+    milliseconds: float
 
     def planned(self, number: int) -> Planned:
         traffic = self.traffic
-        query = f"ms={traffic.milliseconds:.0f}&status={traffic.status}&n={number}"
+        query = f"ms={self.milliseconds:.0f}&status={traffic.status}&n={number}"
         return Planned(
             self.offset,
             traffic.body_bytes if self.is_post else 0,
@@ -33,7 +34,10 @@ def intents(scene: Scene, seed: int) -> list[Intent]:
         for offset in _offsets(traffic, min(traffic.stop, scene.seconds), rng):
             for _ in range(traffic.burst):
                 client = rng.randrange(traffic.clients or 1)
-                found.append(Intent(offset, traffic, rng.random() < traffic.posts, client))
+                is_post = rng.random() < traffic.posts
+                factor = rng.lognormvariate(0, traffic.spread) if traffic.spread else 1
+                milliseconds = traffic.milliseconds * factor
+                found.append(Intent(offset, traffic, is_post, client, milliseconds))
     return sorted(found, key=lambda intent: intent.offset)
 
 

@@ -114,6 +114,10 @@ def slowest(among: Selection = everyone, label: str = "slowest") -> Measure:
     return Measure(f"{label} {{:,.0f}} ms", lambda record: _percentile_ms(among(record), 1))
 
 
+def percentile(rank: float) -> Measure:
+    return Measure(f"p{rank} {{:,.1f}} ms", lambda record: _percentile_ms(record.good, rank / 100))
+
+
 def load(among: Selection) -> Measure:
     """Attempts for each request. Only nginx's log knows of those that were refused."""
 

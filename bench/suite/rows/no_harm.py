@@ -1,9 +1,10 @@
-"""Situations in which retries or holding could make things worse than stock nginx."""
+"""Situations in which retries, holding or hedging could make things worse than stock nginx."""
 
 from dataclasses import replace
 
 from ..upstream import Script, State
 from . import measures
+from .contenders import HEDGE
 from .measures import after_outage, into_outage, posts
 from .row import Goal, Row, as_many_as_stock, no_harm
 from .scene import Group, Scene, Server, Traffic, app, outage
@@ -37,7 +38,7 @@ def lasting(name: str, situation: str, state: State, rate: int, most_load: float
     )
 
 
-ROWS = [
+SITUATIONS = [
     Row(
         "stalled-queue",
         "A queueing server at 70% stalls for 1.5 s; from 15 s later",
@@ -176,8 +177,12 @@ ROWS = [
         ),
         [*no_harm(), Goal(measures.MOVED_SESSIONS, most=0)],
     ),
-    lasting("503", "503", State.UNAVAILABLE, 100, most_load=1.02),
+    lasting("503", "503", State.UNAVAILABLE, 500, most_load=1.02),
     lasting("503", "503", State.UNAVAILABLE, 5, most_load=1.6),
-    lasting("refused", "Refused", State.REFUSING, 100, most_load=1.02),
+    lasting("refused", "Refused", State.REFUSING, 500, most_load=1.02),
     lasting("refused", "Refused", State.REFUSING, 5, most_load=1.6),
+]
+ROWS = [
+    replace(row, contenders=(*row.contenders, HEDGE), judged=(*row.judged, HEDGE))
+    for row in SITUATIONS
 ]

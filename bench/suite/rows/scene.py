@@ -42,6 +42,7 @@ class Traffic:
     path: str = "/app/"  # "{n}" gives each request a path of its own
     good: bool = True  # only good requests are measured
     milliseconds: float = 5  # of the application's time
+    spread: float = 0  # of that time from request to request: the sigma of its logarithm
     status: int = 0  # 503 or 504, for a URL that always fails
     posts: float = 0.3
     body_bytes: int = 100  # of a POST

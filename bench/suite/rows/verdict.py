@@ -62,7 +62,7 @@ class Judge:
     def _serves_fewer(self, contender: Contender) -> bool:
         served = SERVES_AS_MANY.measure.of(self._records[contender])
         is_met = SERVES_AS_MANY.is_met(served, self._stock(SERVES_AS_MANY))
-        return bool(contender.module) and not is_met
+        return bool(contender.module) and not contender.is_yardstick and not is_met
 
     def _remarks(self, contender: Contender) -> Iterator[str]:
         lost = {each: measures.lost().of(record) for each, record in self._records.items()}
