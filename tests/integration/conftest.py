@@ -8,6 +8,7 @@ pytest.register_assert_rewrite("harness", "support")
 
 from harness.ports import Port  # noqa: E402
 from support.control import Control  # noqa: E402
+from support.hedging import Track  # noqa: E402
 from support.holding import trip  # noqa: E402
 from support.nginx import Nginx  # noqa: E402
 from support.upstream import Upstream  # noqa: E402
@@ -64,6 +65,12 @@ def down(nginx, upstream):
         trip(nginx, api)
         return api
     return start
+
+
+@pytest.fixture
+def track(nginx, upstream):
+    """Not started yet. The test plays each attempt of a hedged request."""
+    return Track(nginx, upstream)
 
 
 @pytest.fixture(scope="session")
