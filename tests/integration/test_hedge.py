@@ -9,7 +9,7 @@ import pytest
 from support.binary import load_debian_modules, needs_debian_modules, needs_nginx
 from support.config import HTTP11, QUICK
 from support.dns import NameServer
-from support.hedging import HEDGE, HEDGED, LATE, hedges, only_response
+from support.hedging import HEDGE, HEDGED, LATE, NO_POOL, hedges, only_response
 from support.holding import ON, hold, statuses
 from support.steps import HANG, Reply
 from support.upstream import all_hits, group
@@ -67,7 +67,7 @@ def test_a_lone_server_gets_both(nginx, upstream, own, target):
     api = upstream(first_stalls)
     nginx.start(f"""{own(NameServer(api.at.host)).directive} {HEDGED} {NUMBERED}
         set $address {api}; set $group api; set $name api.test:{api.at.number};
-        proxy_pass http://{target.format(api=api)};""", http=group(api))
+        proxy_pass http://{target.format(api=api)};""", http=group(api, extra=NO_POOL))
     assert nginx.get().status == 200
     api.wait_for_hits(2)
     eventually(lambda: api.open_connections == 0)
@@ -110,6 +110,25 @@ def test_the_first_wins_while_its_hedge_is_connecting(nginx, track):
     assert only_response(client).text == "winner"
     track.servers[1].drop_syns(False)
     track.assert_clean()
+
+
+def test_a_hedge_on_a_dead_pooled_connection_leaves_the_first_alone(nginx, track):
+    track.start(pool="keepalive 4;")
+    for _ in track.servers:
+        client = nginx.send("POST")
+        track.next().answer()
+        client.response()
+    client, first, hedge = track.race()
+    assert hedge.server.connections == 1
+    hedge.close()
+    first.answer("winner")
+    assert only_response(client).text == "winner"
+
+
+def test_a_hedge_goes_to_a_backup_if_there_is_no_other_server(nginx, upstream):
+    api, spare = upstream(HANG), upstream()
+    nginx.start(f"proxy_pass http://api; {HEDGED}", http=group(api, f"{spare} backup"))
+    assert nginx.get().status == 200
 
 
 def test_a_hedge_respects_max_conns(nginx, upstream):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.binary import needs_nginx
 from support.hedging import HEDGE, HEDGED, hedges, only_response
 from support.http2 import Http2Client
 from support.waiting import eventually, lasted, wait_for_exit
@@ -101,6 +102,32 @@ def test_the_winner_may_redirect_the_request(track, race, status):
     assert_won(track, client)
 
 
+def test_the_losers_x_accel_headers_do_nothing(track, race):
+    client, winner, loser = race()
+    loser.write(b"HTTP/1.1 200 OK\r\nX-Accel-Limit-Rate: 1\r\nX-Accel-Charset: koi8-r\r\n")
+    winner.answer("winner", headers={"Content-Type": "text/plain"})
+    assert only_response(client).headers["Content-Type"] == "text/plain"
+
+
+@needs_nginx(1, 29, 0)
+def test_the_losers_early_hints_do_not_reach_the_client(track, race):
+    client, winner, loser = race(f"{HEDGED} early_hints 1;")
+    loser.write(b"HTTP/1.1 103 Early Hints\r\nLink: </loser.css>; rel=preload\r\n\r\n")
+    winner.answer("winner")
+    assert_won(track, client)
+
+
+@needs_nginx(1, 29, 0)
+def test_an_attempt_that_has_sent_early_hints_can_win(track, race):
+    client, winner, _ = race(f"{HEDGED} early_hints 1;")
+    winner.write(b"HTTP/1.1 103 Early Hints\r\nLink: </winner.css>; rel=preload\r\n\r\n")
+    winner.answer("winner")
+    while (response := client.response()).status == 103:
+        pass
+    assert response.text == "winner"
+    track.assert_clean()
+
+
 @pytest.mark.parametrize("buffering", ["on", "off"])
 def test_the_loser_is_closed_before_the_winner_has_finished(track, race, buffering):
     client, winner, loser = race(f"{HEDGED} proxy_buffering {buffering};")
@@ -148,6 +175,14 @@ def test_both_fail_and_the_later_reply_is_passed(track, race):
     other.answer("later", 503)
     response = only_response(client)
     assert (response.status, response.text) == (503, "later")
+    track.assert_clean()
+
+
+def test_both_fail_and_the_earlier_one_has_asked_for_a_long_wait(track, race):
+    client, one, other = race(f"retry on; retry_backoff base=1ms; retry_timeout 30s; {HEDGE}")
+    one.answer("", 503, {"Retry-After": 3600})
+    other.close()
+    assert only_response(client).status in (502, 503)
     track.assert_clean()
 
 

@@ -10,7 +10,7 @@ from support import servers
 from support.grpc_peer import GrpcClient, GrpcUpstream
 from support.hedging import HEDGED, LATE, hedges, only_response
 from support.http2 import Http2Upstream
-from support.steps import Reply, pause
+from support.steps import Close, Reply, pause
 from support.upstream import group
 from support.waiting import eventually
 from test_protocols import DIRECTIVES, METHOD, PROTOCOLS
@@ -72,6 +72,18 @@ def test_a_body_file_is_sent_whole_after_both_have_failed(nginx, track, sendfile
     assert only_response(client).text == "winner"
     assert [each.hit.body == body for each in (first, hedge, third)] == [True] * 3
     track.assert_clean()
+
+
+def test_the_first_wins_while_its_hedge_is_sending_the_body(nginx, upstream):
+    answers, gives_up = threading.Event(), threading.Event()
+    api = upstream(Reply(body=b"winner", delay=answers))
+    deaf = upstream(Close(delay=gives_up, after_bytes=0))
+    nginx.start(f"proxy_pass http://api; client_max_body_size 0; {WRITES}", http=group(api, deaf))
+    client = nginx.send("DELETE", body=b"x" * 16_000_000)
+    deaf.wait_for_hits(1)
+    answers.set()
+    assert only_response(client).text == "winner"
+    gives_up.set()
 
 
 def test_the_first_wins_while_its_hedge_shakes_hands(nginx, upstream, tls):

@@ -13,6 +13,9 @@ from .waiting import eventually
 HEDGE = "retry_hedge on after=5ms max=100%;"
 HEDGED = f"{QUICK} retry_timeout 0; {HEDGE}"
 
+# Since 1.29.7 nginx keeps connections by default.
+NO_POOL = "keepalive_requests 1;"
+
 # Long after a hedge would have been sent.
 LATE = Reply(delay=0.08)
 
@@ -61,8 +64,8 @@ class Track:
         for server in self.servers:
             server.script(lambda hit, server=server: self._arrive(hit, server))
 
-    def start(self, settings=HEDGED, *, both="", balancer="", pool="", limit=1, server="", http="",
-              **options):
+    def start(self, settings=HEDGED, *, both="", balancer="", pool=NO_POOL, limit=1, server="",
+              http="", **options):
         """`both` goes into / and /stock."""
         self._limit = limit
         self.to_api = f"proxy_pass http://api; {HTTP11} proxy_set_header Attempt $retry_attempt;"
