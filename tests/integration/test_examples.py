@@ -1,15 +1,19 @@
 """Each example in nginx-conf/ starts, and does what its comments say."""
 
+import itertools
+
 import grpc
 import pytest
 
 from support.binary import ROOT
 from support.dns import NameServer
 from support.grpc_peer import GrpcClient, GrpcUpstream
+from support.hedging import LATE
 from support.holding import wait_for_refusals
 from support.metrics import Metrics
 from support.shipped import start_shipped
 from support.steps import CLOSE, HANG, Raw, Reply
+from support.upstream import all_hits
 from support.waiting import eventually, lasted
 
 TRACE_ID = "0123456789abcdef0123456789abcdef"
@@ -32,7 +36,7 @@ def test_no_example_lacks_a_test():
     started_by_the_demo = {"nginx", "demo"}
     in_test_deploys = {"deploy", "deploy-rolling"}
     assert names - started_by_the_demo - in_test_deploys == {
-        "minimal", "api-gateway", "restarts", "grpc", "llm-api", "dry-run"}
+        "minimal", "api-gateway", "restarts", "grpc", "llm-api", "dry-run", "hedging"}
 
 
 def test_minimal_retries_with_backoff(example, upstream):
@@ -185,6 +189,37 @@ class TestLlmApi:
 
         assert (response.status, response.text) == (429, "slow down")
         assert response.headers["Retry-After"] == "120"
+
+
+class TestHedging:
+    @pytest.fixture
+    def servers(self, upstream):
+        return upstream(), upstream()
+
+    @pytest.fixture
+    def client(self, example, servers):
+        """Its worker has timed a reply, and other requests have earned some hedges."""
+        client = example("hedging", servers[0], {"127.0.0.1:8082": servers[1]}).connect()
+        for uri in ["/"] + ["/reports/"] * 40:
+            assert client.send("GET", uri).response().status == 200
+        return client
+
+    @pytest.mark.parametrize("method, uri", [("GET", "/item"), ("POST", "/search")])
+    def test_a_stalled_request_is_answered_by_the_other_server(self, client, servers, method, uri):
+        steps = itertools.chain([HANG], itertools.repeat(200))
+        for server in servers:
+            server.script(lambda _: next(steps))
+
+        assert client.send(method, uri).response().status == 200
+        assert [server.hits[-1].uri for server in servers] == [uri] * 2
+
+    @pytest.mark.parametrize("method, uri", [("GET", "/reports/1"), ("POST", "/payments")])
+    def test_a_report_or_a_write_is_sent_once(self, client, servers, method, uri):
+        for server in servers:
+            server.script(LATE)
+
+        assert client.send(method, uri).response().status == 200
+        assert [hit.uri for hit in all_hits(*servers)].count(uri) == 1
 
 
 class TestDryRun:
