@@ -1,7 +1,8 @@
-"""The demo: five short scenes through a real nginx. scripts/demo runs it."""
+"""The demo: six short scenes through a real nginx. scripts/demo runs it."""
 
 import re
 import signal
+import statistics
 import sys
 import tempfile
 import textwrap
@@ -82,8 +83,22 @@ def restart_under_load(gateway: Service, upstream: Service) -> None:
     show("\nA request that reaches no server waits for one, for up to retry_timeout (5 s).")
 
 
+def slow_tail(gateway: Service) -> None:
+    heading("5. The upstream stalls for a second on one request in fifty. How long do they take?")
+    settings = {"stock": "stock nginx", "hedge": "retry_hedge on"}
+    paths = [f"/{location}/stalls?{location}" for location in settings]
+    show(f"{'':<14}{'median':>10}{'p99':>10}{'stalled':>12}{'load':>8}")
+    for name, replies in zip(settings.values(), steady_load(gateway, paths, rate=150, seconds=2)):
+        cuts = statistics.quantiles((reply.seconds * 1000 for reply in replies), n=100)
+        stalled = sum("X-Stalled" in reply.headers for reply in replies)
+        load = 1 + statistics.mean(int(reply.headers.get("X-Retries", 0)) for reply in replies)
+        show(f"{name:<14}{cuts[49]:7.0f} ms{cuts[98]:7.0f} ms"
+             f"{stalled:5} of {len(replies)}{load:7.2f}x")
+    show("\nA request that takes unusually long is sent again, and the first reply wins.")
+
+
 def metrics(gateway: Service) -> None:
-    heading("5. What Prometheus sees (the counters that are not 0)")
+    heading("6. What Prometheus sees (the counters that are not 0)")
     for sample in Metrics(get(gateway, "/metrics").body).samples:
         if sample.name.endswith("_total") and sample.value:
             show(str(sample))
@@ -94,11 +109,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="retry-demo-") as directory:
         prefix = Path(directory)
         with flaky_upstream(prefix / "upstream") as upstream, nginx(prefix, upstream) as gateway:
-            print(f"nginx runs nginx-conf/demo.conf at {gateway.port}, for about 10 seconds.")
+            print(f"nginx runs nginx-conf/demo.conf at {gateway.port}, for about 15 seconds.")
             flaky_traffic(gateway)
             one_request(gateway, prefix / "error.log")
             giving_up(gateway, prefix / "error.log")
             restart_under_load(gateway, upstream)
+            slow_tail(gateway)
             metrics(gateway)
     print("\nEverything is stopped. To use the module in your own nginx, see docs/install.md.")
 

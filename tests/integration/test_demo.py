@@ -34,6 +34,8 @@ def test_demo_shows_each_scene(demo):
         float, re.findall(r"([\d.]+)% of", output))
     assert flaky_stock < 95 < flaky_retry
     assert restart_stock < 70 and restart_retry > 95
+    stalled_stock, stalled_hedged = map(int, re.findall(r"ms +(\d+) of 300", output))
+    assert stalled_hedged < stalled_stock == 6
     assert "503, 503, 200" in output
     assert "retry: trace_id=demo-2 attempt=3 reason=http_503" in output
     assert "Retry-Exhausted: 4" in output
