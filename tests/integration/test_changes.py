@@ -169,6 +169,21 @@ def test_a_sick_server_is_named_from_when_it_is_avoided_until_it_is_back(nginx, 
     assert nginx.metrics().total(AVOIDED) == 0
 
 
+def test_a_frozen_server_is_named_though_nothing_has_failed(nginx, upstream):
+    healthy, frozen = upstream(), upstream(HANG)
+    nginx.start(f"proxy_pass http://api; {QUICK}", http=group(healthy, frozen))
+
+    def one_more_request():
+        hits = len(healthy.hits) + len(frozen.hits)
+        nginx.send()
+        eventually(lambda: len(healthy.hits) + len(frozen.hits) > hits, "the request")
+        time.sleep(0.05)  # The server must be silent for a second, and connections are limited.
+        return nginx.changes()
+
+    assert eventually(one_more_request, "the server to be avoided") == [{
+        "event": "server_avoided", "upstream": "api", "server": str(frozen), "cause": "no_answer"}]
+
+
 def test_a_pause_has_a_line_for_its_start_and_one_for_its_end(nginx, control, upstream, log):
     first, second = upstream(), upstream()
     control.start(f"proxy_pass http://api; {QUICK}", http=group(first, second) + log.directive,

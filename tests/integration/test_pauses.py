@@ -1,5 +1,6 @@
 """What a pause of an upstream, or of one server, does to requests."""
 
+import re
 import select
 from threading import Event
 
@@ -330,6 +331,21 @@ def test_a_request_for_which_the_queue_has_no_room_is_sent_with_a_warning(nginx,
     assert held.response().status == 200
 
 
+@pytest.mark.parametrize("buffering", ["on", "off"])
+def test_an_upload_that_spans_the_pause_arrives_whole(nginx, control, api, buffering):
+    control.start(f"{PASS} proxy_request_buffering {buffering};", http=group(api))
+    control.pause()
+    client = nginx.send("POST", "/", {"Content-Length": 10}, b"first")
+    nginx.wait_for_waiting(0 if buffering == "on" else 1)
+
+    client.write(b"-last")
+    nginx.wait_for_waiting(1)
+    control.resume()
+
+    assert client.response().status == 200
+    assert [hit.body for hit in api.hits] == [b"first-last"]
+
+
 def test_a_client_that_leaves_during_a_pause_is_not_sent(nginx, control, api):
     control.start(PASS, http=group(api))
     control.pause()
@@ -370,8 +386,9 @@ def test_retry_timeout_then_counts_from_the_resume(nginx, control, api):
 
     control.resume()
 
-    assert client.response().status == 503
+    waited, = re.findall(r"waited (\S+) s", client.response().problem()["detail"])
     assert lasted(float(nginx.access_log()[0]["request_time"]), 0.75)
+    assert lasted(float(waited), 0.75), "the 503 counts the pause too"
 
 
 @pytest.mark.parametrize("balancer, settings", [
