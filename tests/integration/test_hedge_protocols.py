@@ -105,7 +105,7 @@ def test_a_unary_grpc_call_is_hedged(nginx, upstream, buffering):
                 http=group(api, extra="keepalive 4;"), http2=True)
     client = nginx.connect(GrpcClient, nginx.http2_port)
 
-    for winner, message in itertools.product("12", [b"small", b"m" * 50_000]):
+    def call(winner, message):
         both, cancelled = threading.Barrier(2), threading.Event()
 
         def serve(context):
@@ -120,6 +120,9 @@ def test_a_unary_grpc_call_is_hedged(nginx, upstream, buffering):
         assert client.say(message).result() == message
         assert [hit.body == message for hit in api.hits[-2:]] == [True, True]
         eventually(cancelled.is_set, "the loser to be cancelled")
+
+    for winner, message in itertools.product("12", [b"small", b"m" * 50_000]):
+        call(winner, message)
     assert hedges(nginx) == (4, 2)
 
 
