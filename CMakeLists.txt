@@ -1,8 +1,9 @@
 cmake_minimum_required(VERSION 3.18)
-project(ngx_http_retry_module VERSION 0.1.0 LANGUAGES C CXX)
+project(ngx_http_retry_module VERSION 0.2.0 LANGUAGES C CXX)
 
 option(RETRY_MODULE "Build the nginx module; without it, only the library retry_core" ON)
 option(RETRY_TESTS "Build the unit tests, the fuzz targets and the benchmark's programs" OFF)
+option(RETRY_LTO "Inline the core into the shim when linking" ON)
 option(RETRY_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -43,6 +44,9 @@ if(RETRY_MODULE)
   target_compile_options(ngx_http_retry_module PRIVATE -fno-semantic-interposition)
   target_link_options(ngx_http_retry_module PRIVATE "LINKER:--version-script=${exports}")
   set_target_properties(ngx_http_retry_module PROPERTIES PREFIX "" LINK_DEPENDS "${exports}")
+  # Calls between the shim and the core would be half of what a healthy request costs.
+  set_target_properties(ngx_http_retry_module retry_core PROPERTIES
+                        INTERPROCEDURAL_OPTIMIZATION ${RETRY_LTO})
 
   set(NGINX_MODULES_DIR /usr/lib/nginx/modules CACHE PATH "Where cmake --install puts the module")
   install(TARGETS ngx_http_retry_module LIBRARY DESTINATION "${NGINX_MODULES_DIR}")

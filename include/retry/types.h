@@ -7,6 +7,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Keeps what only trouble needs out of the code that every request runs. */
+#define RETRY_RARE __attribute__((noinline, cold))
+
 /* A duration, or a moment of the monotonic clock. */
 typedef int64_t retry_msec_t;
 
@@ -32,7 +35,7 @@ typedef struct retry_notice_s retry_notice_t; /* a change of state, to be logged
 
 /* The core's state for one request at one upstream, in the shim's memory. */
 typedef struct {
-    uint64_t opaque[34];
+    uint64_t opaque[33];
 } retry_exchange_t;
 
 /* When a request last connected to a server. */

@@ -53,7 +53,7 @@ static bool must_read_body(ngx_http_request_t *r, ngx_retry_loc_conf_t *conf) {
                                 ngx_retry_test(r, conf->idempotent) == NGX_DECLINED);
 }
 
-static ngx_int_t handle(ngx_http_request_t *r, ngx_retry_pass_t pass) {
+static NGX_RETRY_HOT ngx_int_t handle(ngx_http_request_t *r, ngx_retry_pass_t pass) {
     ngx_retry_loc_conf_t *conf = ngx_http_get_module_loc_conf(r, ngx_http_retry_module);
 
     ngx_int_t bypass = conf->switches.enabled ? ngx_retry_test(r, conf->bypass) : NGX_DECLINED;

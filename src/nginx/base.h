@@ -22,8 +22,8 @@
 
 extern ngx_module_t ngx_http_retry_module;
 
-/* Keeps what only failures need out of the functions that every request runs. */
-#define NGX_RETRY_RARE __attribute__((noinline, cold))
+/* For the hooks that every request runs. All that they call is inlined, unless it is RETRY_RARE. */
+#define NGX_RETRY_HOT __attribute__((flatten))
 
 #define ngx_retry_now() ((retry_msec_t)ngx_current_msec)
 #define ngx_retry_literal(text) ((ngx_str_t)ngx_string(text))

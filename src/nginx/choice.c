@@ -65,7 +65,7 @@ static retry_choice_t ask_core(ngx_retry_ctx_t *ctx, ngx_int_t rc, const retry_f
                                  offered_connection(ctx, rc), facts, ngx_retry_now());
 }
 
-static NGX_RETRY_RARE ngx_int_t weigh_offers(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
+static RETRY_RARE ngx_int_t weigh_offers(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
     retry_facts_t facts = ngx_retry_gather_for_outage(ctx);
 
     for (; is_offer(rc) || rc == NGX_BUSY; rc = ask_balancer(ctx)) {

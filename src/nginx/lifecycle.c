@@ -105,9 +105,14 @@ static void let_go(ngx_retry_ctx_t *ctx, ngx_retry_phase_t phase) {
 
 /* Nothing may be sent again. nginx would fail over if a write failed even after the header. */
 static void pass(ngx_retry_ctx_t *ctx) {
+    ngx_http_upstream_t *u = ctx->upstream;
+
+    ctx->counts_passed = u->headers_in.etag || ctx->pass == NGX_RETRY_FASTCGI;
     if (!ctx->conf->switches.dry_run) {
-        ngx_retry_stop_failover(ctx->upstream);
-        ngx_retry_take_resets_for_breaks(ctx);
+        ngx_retry_stop_failover(u);
+        if (u->headers_in.etag) {
+            ngx_retry_take_resets_for_breaks(ctx);
+        }
     }
     let_go(ctx, ctx->connection.replied ? NGX_RETRY_REPLY : NGX_RETRY_DONE);
 }
@@ -123,7 +128,7 @@ static void leave(ngx_retry_ctx_t *ctx, const retry_verdict_t *verdict) {
     enter(ctx, NGX_RETRY_LEAVE);
 }
 
-static void carry_out(ngx_retry_ctx_t *ctx, const retry_verdict_t *verdict) {
+static RETRY_RARE void carry_out(ngx_retry_ctx_t *ctx, const retry_verdict_t *verdict) {
     ngx_retry_debug(ctx, "verdict: %s, delay: %L",
                     ((const char *[]){"proceed", "failover", "hedge", "drop", "wait", "hold",
                                       "pass", "stand aside", "serve stale", "fail", "describe",
@@ -181,7 +186,7 @@ static retry_verdict_t judge(ngx_retry_ctx_t *ctx, retry_ending_t ending) {
 }
 
 /* nginx has ended the request, or given it to someone else. */
-static NGX_RETRY_RARE void abandon(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
+static RETRY_RARE void abandon(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
     if (!ngx_retry_is_active(ctx)) {
         return;
     }
@@ -223,7 +228,7 @@ static bool route(ngx_retry_ctx_t *ctx) {
     return true;
 }
 
-static void start_copying_body(ngx_retry_ctx_t *ctx) {
+static RETRY_RARE void start_copying_body(ngx_retry_ctx_t *ctx) {
     retry_request_facts_t request = ngx_retry_request_facts(ctx);
     bool is_useful = ctx->conf->body_buffer && retry_exchange_keeps_body(&ctx->exchange, &request);
 
@@ -255,7 +260,7 @@ ngx_int_t ngx_retry_on_request(ngx_retry_ctx_t *ctx) {
     return NGX_OK;
 }
 
-static NGX_RETRY_RARE void admit(ngx_retry_ctx_t *ctx) {
+static RETRY_RARE void admit(ngx_retry_ctx_t *ctx) {
     retry_facts_t facts = ngx_retry_gather_for_outage(ctx);
     retry_verdict_t verdict = retry_exchange_admit(&ctx->exchange, &facts, ngx_retry_now());
 
@@ -299,7 +304,7 @@ ngx_int_t ngx_retry_on_attempt(ngx_retry_ctx_t *ctx) {
     return ngx_retry_continue_balancer(ctx, plan.starts_over);
 }
 
-static NGX_RETRY_RARE void go_without_server(ngx_retry_ctx_t *ctx) {
+static RETRY_RARE void go_without_server(ngx_retry_ctx_t *ctx) {
     retry_verdict_t verdict = judge(ctx, ngx_retry_failure_ending(ctx));
 
     ctx->tries = 0;
@@ -344,7 +349,7 @@ static void finish(ngx_retry_ctx_t *ctx) {
     enter(ctx, NGX_RETRY_DONE);
 }
 
-static NGX_RETRY_RARE ngx_int_t on_cached_header(ngx_retry_ctx_t *ctx) {
+static RETRY_RARE ngx_int_t on_cached_header(ngx_retry_ctx_t *ctx) {
     /* No balancer is asked for a cache hit, so its upstream is found here. */
     if (!ctx->attempt.is_repeat) {
         route(ctx);
@@ -355,7 +360,7 @@ static NGX_RETRY_RARE ngx_int_t on_cached_header(ngx_retry_ctx_t *ctx) {
 }
 
 /* In a dry run nginx alone connects to a run-time host, and only the last failure is seen. */
-static NGX_RETRY_RARE void judge_unwatched(ngx_retry_ctx_t *ctx, ngx_uint_t status) {
+static RETRY_RARE void judge_unwatched(ngx_retry_ctx_t *ctx, ngx_uint_t status) {
     retry_ending_kind_t kind = status == NGX_HTTP_GATEWAY_TIME_OUT ? RETRY_TIMEOUT : RETRY_ERROR;
 
     ctx->upstream->peer.tries = 0;
@@ -364,7 +369,7 @@ static NGX_RETRY_RARE void judge_unwatched(ngx_retry_ctx_t *ctx, ngx_uint_t stat
     carry_out(ctx, &verdict);
 }
 
-static NGX_RETRY_RARE ngx_int_t examine_reply(ngx_retry_ctx_t *ctx) {
+static RETRY_RARE ngx_int_t examine_reply(ngx_retry_ctx_t *ctx) {
     ngx_http_upstream_t *u = ctx->upstream;
     retry_verdict_t verdict = judge(ctx, ngx_retry_reply_ending(u));
 
@@ -386,7 +391,7 @@ static NGX_RETRY_RARE ngx_int_t examine_reply(ngx_retry_ctx_t *ctx) {
 }
 
 /* Makes nginx read on as if the header were unfinished, so that a break is still a failure. */
-static bool await_body(ngx_retry_ctx_t *ctx) {
+static RETRY_RARE bool await_body(ngx_retry_ctx_t *ctx) {
     ngx_http_upstream_t *u = ctx->upstream;
     retry_protocol_t protocol = ngx_retry_protocol(ctx);
     bool framed = u->headers_in.content_length_n > 0 || u->headers_in.chunked ||
@@ -444,7 +449,7 @@ ngx_int_t ngx_retry_on_header(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
     return NGX_OK;
 }
 
-ngx_int_t ngx_retry_on_drain(ngx_retry_ctx_t *ctx) {
+RETRY_RARE ngx_int_t ngx_retry_on_drain(ngx_retry_ctx_t *ctx) {
     ngx_int_t rc = ngx_retry_drain(ctx->upstream);
 
     if (rc != NGX_AGAIN) {
@@ -460,7 +465,7 @@ static void release(ngx_retry_ctx_t *ctx) {
     ctx->tries = pc->tries;
 }
 
-void ngx_retry_on_release(ngx_retry_ctx_t *ctx, ngx_uint_t state) {
+RETRY_RARE void ngx_retry_on_release(ngx_retry_ctx_t *ctx, ngx_uint_t state) {
     ngx_peer_connection_t *pc = &ctx->upstream->peer;
 
     /* While two attempts race, only the hedge can be connecting. */
@@ -494,7 +499,7 @@ void ngx_retry_on_release(ngx_retry_ctx_t *ctx, ngx_uint_t state) {
     }
 }
 
-static NGX_RETRY_RARE void on_break(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
+static RETRY_RARE void on_break(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
     retry_facts_t facts = ngx_retry_gather(ctx, ngx_retry_reply_ending(ctx->upstream));
     ngx_retry_join_t *join = rc != NGX_ERROR && ngx_retry_can_join(ctx)
                                  ? ngx_palloc(ctx->request->pool, sizeof(ngx_retry_join_t))
@@ -511,29 +516,7 @@ static NGX_RETRY_RARE void on_break(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
     }
 }
 
-void ngx_retry_on_close(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
-    ngx_http_upstream_t *u = ctx->upstream;
-
-    ngx_retry_note_pooled(u);
-
-    /* nginx has timed the header when the body began. */
-    if (ctx->connection.awaits_body && ctx->connection.replied) {
-        u->state->header_time = ctx->connection.header_time;
-    }
-    /* Whatever fails now, the client must not get an error page inside its reply. */
-    if (ctx->join) {
-        ngx_retry_stop_swallowing_header(ctx->request);
-        u->header_sent = 1;
-    }
-
-    if (ctx->phase == NGX_RETRY_REPLY && ngx_retry_is_cut(ctx, rc)) {
-        on_break(ctx, rc);
-        rc = rc == NGX_OK ? NGX_HTTP_BAD_GATEWAY : rc;
-    }
-    if (!ngx_retry_is_active(ctx)) {
-        finish(ctx);
-        return;
-    }
+static RETRY_RARE void on_close_without_reply(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
     ngx_retry_unblock_next(ctx);
 
     if (ctx->phase == NGX_RETRY_ATTEMPT && ctx->conf->switches.dry_run &&
@@ -556,6 +539,32 @@ void ngx_retry_on_close(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
 
     } else if (ctx->phase != NGX_RETRY_WAIT) {
         abandon(ctx, rc);
+    }
+}
+
+void ngx_retry_on_close(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
+    ngx_http_upstream_t *u = ctx->upstream;
+
+    ngx_retry_note_pooled(u);
+
+    /* nginx has timed the header when the body began. */
+    if (ctx->connection.awaits_body && ctx->connection.replied) {
+        u->state->header_time = ctx->connection.header_time;
+    }
+    /* Whatever fails now, the client must not get an error page inside its reply. */
+    if (ctx->join) {
+        ngx_retry_stop_swallowing_header(ctx->request);
+        u->header_sent = 1;
+    }
+
+    if (ctx->phase == NGX_RETRY_REPLY && ngx_retry_is_cut(ctx, rc)) {
+        on_break(ctx, rc);
+        rc = rc == NGX_OK ? NGX_HTTP_BAD_GATEWAY : rc;
+    }
+    if (ngx_retry_is_active(ctx)) {
+        on_close_without_reply(ctx, rc);
+    } else {
+        finish(ctx);
     }
 }
 
@@ -623,7 +632,7 @@ static ngx_int_t follow_up(ngx_retry_ctx_t *ctx, bool has_waited) {
     return start_waiting(ctx, NGX_RETRY_WAIT);
 }
 
-ngx_int_t ngx_retry_on_closed(ngx_retry_ctx_t *ctx) {
+RETRY_RARE ngx_int_t ngx_retry_on_closed(ngx_retry_ctx_t *ctx) {
     if (ctx->leave.has_broken_reply) {
         ngx_retry_leave_broken_reply(ctx);
     }
@@ -819,6 +828,10 @@ static void on_timer(ngx_event_t *timer) {
 
 static void on_cleanup(void *data) {
     ngx_retry_ctx_t *ctx = data;
+
+    if (!ngx_retry_is_active(ctx)) {
+        return;
+    }
 
     /* A cached error status has no header to process. */
     if (ctx->phase == NGX_RETRY_ATTEMPT && ngx_retry_has_hit_cache(ctx->upstream)) {

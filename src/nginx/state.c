@@ -17,7 +17,7 @@ static void give_back(ngx_retry_ctx_t *ctx) {}
 
 #else
 
-enum { STOCK_SIZE = 1024 };
+enum { STOCK_SIZE = 256 };
 
 static ngx_retry_ctx_t stock[STOCK_SIZE];
 static ngx_retry_ctx_t *returned[STOCK_SIZE];
@@ -62,10 +62,12 @@ ngx_retry_ctx_t *ngx_retry_create_state(ngx_http_request_t *r, ngx_retry_loc_con
         return NULL;
     }
 
-    *ctx = (ngx_retry_ctx_t){.request = r,
-                             .upstream = r->upstream,
-                             .conf = conf,
-                             .pool_cleanup = {destroy_state, ctx, r->pool->cleanup}};
+    /* This one calls memset(), which is faster than the loop that the compiler would make. */
+    ngx_explicit_memzero(ctx, sizeof(*ctx));
+    ctx->request = r;
+    ctx->upstream = r->upstream;
+    ctx->conf = conf;
+    ctx->pool_cleanup = (ngx_pool_cleanup_t){destroy_state, ctx, r->pool->cleanup};
     retry_exchange_init(&ctx->exchange, conf->policy, upstream, ngx_retry_is_background(r));
 
     r->pool->cleanup = &ctx->pool_cleanup;

@@ -119,6 +119,7 @@ typedef struct {
     uint32_t tries;         /* that the balancer had left */
     uint32_t hidden_method; /* while nginx is led past the cache */
     bool keeps_file;
+    bool counts_passed;
 
     ngx_retry_wrapped_t wrapped;
     ngx_retry_origin_t origin;

@@ -144,13 +144,13 @@ def test_a_held_request_takes_at_most_10_kib(nginx, held):
     [worker] = nginx.workers()
     if any("asan" in each.path for each in worker.memory_maps()):
         pytest.skip("the sanitizer's own memory would count")
-    for _ in range(100):
+    for _ in range(300):  # past the worker's fixed stock of states
         nginx.send()
-    nginx.wait_for_waiting(101)
+    nginx.wait_for_waiting(301)
     before = worker.memory_info().rss
     for _ in range(500):
         nginx.send()
-    nginx.wait_for_waiting(601)
+    nginx.wait_for_waiting(801)
     assert worker.memory_info().rss - before <= 500 * 10 * 1024
 
 

@@ -35,6 +35,7 @@ bool is_describable(Outcome outcome) {
 Exchange::Exchange(const Policy &policy, Upstream &upstream, bool background)
     : ticket_{.policy = &policy},
       to_{reinterpret_cast<retry_exchange_t *>(this), &policy, &upstream},
+      target_(&upstream),
       allowance_(&upstream.allowance()),
       role_(background       ? Role::background
             : policy.dry_run ? Role::dry_run
@@ -50,8 +51,11 @@ void Exchange::route_to(Route &route) {
         to_.upstream = route.upstream();
         allowance_ = &upstream().allowance();
     }
-    to_.route = role_ == Role::live ? &route : nullptr;
-    ++route.load().arrived;
+    if (role_ == Role::live) {
+        to_.route = &route;
+        target_ = route.upstream();
+        ++route.load().arrived;
+    }
 }
 
 void Exchange::route_to(std::string_view host, unsigned port, Instant now) {
@@ -83,11 +87,6 @@ bool Exchange::keeps_body(const retry_request_facts_t &request) {
     }
     learn(request);
     return replay_ != Replay::forbidden;
-}
-
-Upstream &Exchange::target() const {
-    return to_.route != nullptr && to_.route->upstream() != nullptr ? *to_.route->upstream()
-                                                                    : upstream();
 }
 
 void Exchange::hit_cache(Instant now) {
@@ -319,7 +318,7 @@ void Exchange::connected(Instant now) {
 }
 
 // Logs a change of the upstream's state, unless another request has.
-void Exchange::observe(Instant now) {
+RETRY_RARE void Exchange::observe(Instant now) {
     if (const auto news = breaker().claim_news(policy(), now)) {
         upstream().shared().outages += news->begins_outage ? 1 : 0;
         worker().announce(
@@ -932,7 +931,7 @@ Verdict Exchange::give_up(Outcome outcome, const Facts &facts, Instant now) {
     return verdict;
 }
 
-Verdict Exchange::abandon(retry_cause_t cause, Instant now) {
+RETRY_RARE Verdict Exchange::abandon(retry_cause_t cause, Instant now) {
     finish(now);
     if (stage_ == Stage::settled) {
         return {RETRY_PASS};
@@ -971,7 +970,7 @@ Verdict Exchange::conclude(Outcome outcome, retry_action_t action, Instant now) 
     return verdict;
 }
 
-void Exchange::refund(bool succeeded, Instant now) {
+RETRY_RARE void Exchange::refund(bool succeeded, Instant now) {
     if (policy().budget) {
         allowance_->refund(*policy().budget, std::exchange(attempt_.payment, {}), succeeded, now);
     }

@@ -90,7 +90,7 @@ private:
     Worker &worker() const { return upstream().worker(); }
 
     // The upstream whose pause applies: that of its group, if it has one.
-    Upstream &target() const;
+    Upstream &target() const { return *target_; }
 
     void observe(Instant now);
     void find_host(bool in_trouble, Instant now);
@@ -138,6 +138,7 @@ private:
 
     Ticket ticket_;  // first: the hold queue wakes the request by this address
     Destination to_;
+    Upstream *target_;
     Allowance *allowance_;
     Selector selector_;
     Attempt attempt_;

@@ -15,8 +15,8 @@ constexpr std::uint16_t most_skips = 20'000;
 constexpr std::size_t most_benched_per_attempt = 10;
 constexpr Millis shortest_silence = 1s;
 
-void blame(const Destination &to, Server &server, ServerHealth::Failures failures,
-           std::string_view cause, Instant now) {
+RETRY_RARE void blame(const Destination &to, Server &server, ServerHealth::Failures failures,
+                      std::string_view cause, Instant now) {
     if (!server.is_alone() &&
         server.health().note(failures, to.route->record(), to.policy->backoff.base, now)) {
         to.upstream->worker().announce(to.exchange,
@@ -24,7 +24,7 @@ void blame(const Destination &to, Server &server, ServerHealth::Failures failure
     }
 }
 
-void restore(const Destination &to, Server &server, Instant now) {
+RETRY_RARE void restore(const Destination &to, Server &server, Instant now) {
     if (const auto avoided = server.health().note_success(now)) {
         to.upstream->worker().announce(
             to.exchange, {Change::restored, server.group(), server.address(), {}, *avoided});

@@ -7,7 +7,7 @@
 static ngx_http_output_header_filter_pt next_header_filter;
 static ngx_http_output_body_filter_pt next_body_filter;
 
-static ngx_int_t header_filter(ngx_http_request_t *r) {
+static NGX_RETRY_HOT ngx_int_t header_filter(ngx_http_request_t *r) {
     if (ngx_retry_stop_swallowing_header(r)) {
         return NGX_OK;
     }
@@ -17,7 +17,7 @@ static ngx_int_t header_filter(ngx_http_request_t *r) {
     return next_header_filter(r);
 }
 
-static ngx_int_t body_filter(ngx_http_request_t *r, ngx_chain_t *in) {
+static NGX_RETRY_HOT ngx_int_t body_filter(ngx_http_request_t *r, ngx_chain_t *in) {
     ngx_retry_ctx_t *ctx = ngx_retry_end_diversion(r);
     if (ctx) {
         return ngx_retry_on_closed(ctx);
@@ -25,7 +25,7 @@ static ngx_int_t body_filter(ngx_http_request_t *r, ngx_chain_t *in) {
 
     /* A reply that breaks is resumed after the last byte that came by here. */
     ctx = ngx_http_get_module_ctx(r, ngx_http_retry_module);
-    for (ngx_chain_t *cl = ctx ? in : NULL; cl; cl = cl->next) {
+    for (ngx_chain_t *cl = ctx && ctx->counts_passed ? in : NULL; cl; cl = cl->next) {
         ctx->passed += ngx_buf_size(cl->buf);
     }
     return next_body_filter(r, in);

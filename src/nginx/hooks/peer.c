@@ -5,7 +5,7 @@ static ngx_retry_ctx_t *state_of(ngx_peer_connection_t *pc) {
     return ngx_retry_ctx(ngx_retry_owner(pc, ngx_http_upstream_t, peer));
 }
 
-static ngx_int_t get_peer(ngx_peer_connection_t *pc, void *data) {
+static NGX_RETRY_HOT ngx_int_t get_peer(ngx_peer_connection_t *pc, void *data) {
     ngx_retry_ctx_t *ctx = state_of(pc);
 
     /* After a dry run's verdict, nginx fails over by itself. */
@@ -25,7 +25,8 @@ static void free_peer(ngx_peer_connection_t *pc, void *data, ngx_uint_t state) {
     }
 }
 
-ngx_int_t ngx_retry_init_peer(ngx_http_request_t *r, ngx_http_upstream_srv_conf_t *us) {
+NGX_RETRY_HOT ngx_int_t ngx_retry_init_peer(ngx_http_request_t *r,
+                                            ngx_http_upstream_srv_conf_t *us) {
     ngx_http_upstream_t *u = r->upstream;
     ngx_retry_ctx_t *ctx = ngx_retry_ctx(u);
     ngx_retry_group_t *group = ((ngx_retry_gate_t *)us)->group;

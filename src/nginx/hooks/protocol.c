@@ -4,7 +4,7 @@
 #include "../lifecycle.h"
 #include "hooks.h"
 
-static ngx_int_t create_request(ngx_http_request_t *r) {
+static NGX_RETRY_HOT ngx_int_t create_request(ngx_http_request_t *r) {
     ngx_retry_ctx_t *ctx = ngx_retry_ctx(r->upstream);
 
     ngx_retry_restore_method(ctx);
@@ -47,7 +47,7 @@ static ngx_int_t reinit_request(ngx_http_request_t *r) {
     return rc;
 }
 
-static ngx_int_t process_header(ngx_http_request_t *r) {
+static NGX_RETRY_HOT ngx_int_t process_header(ngx_http_request_t *r) {
     ngx_retry_ctx_t *ctx = ngx_retry_ctx(r->upstream);
 
     if (ctx->phase == NGX_RETRY_DRAIN) {
@@ -69,7 +69,7 @@ static ngx_int_t process_header(ngx_http_request_t *r) {
     return ngx_retry_is_active(ctx) ? ngx_retry_on_header(ctx, rc) : rc;
 }
 
-static void finalize_request(ngx_http_request_t *r, ngx_int_t rc) {
+static NGX_RETRY_HOT void finalize_request(ngx_http_request_t *r, ngx_int_t rc) {
     ngx_retry_ctx_t *ctx = ngx_retry_ctx(r->upstream);
 
     ctx->wrapped.finalize_request(r, rc);

@@ -287,7 +287,7 @@ static bool restore_server(ngx_http_upstream_rr_peer_t *server, void *data) {
     return true;
 }
 
-void ngx_retry_restore_servers(ngx_retry_group_t *group) {
+RETRY_RARE void ngx_retry_restore_servers(ngx_retry_group_t *group) {
     if (group->has_server_list) {
         for_each_server(group->conf->peer.data, restore_server, NULL);
     }

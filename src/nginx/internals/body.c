@@ -3,7 +3,7 @@
 /* Marks the buffers that play the copy back. */
 #define REPLAY_TAG ((ngx_buf_tag_t)ngx_retry_replay_body)
 
-void ngx_retry_drop_body(ngx_retry_ctx_t *ctx) {
+RETRY_RARE void ngx_retry_drop_body(ngx_retry_ctx_t *ctx) {
     /* Buffers that play it back may still be on their way. */
     for (ngx_chain_t *cl = ctx->body.blocks; cl && !ctx->body.was_replayed; cl = cl->next) {
         ngx_pfree(ctx->request->pool, cl->buf->start);

@@ -39,7 +39,7 @@ static ngx_int_t unbuffered_filter(void *data, ssize_t bytes) {
 void ngx_retry_take_resets_for_breaks(ngx_retry_ctx_t *ctx) {
     ngx_http_upstream_t *u = ctx->upstream;
 
-    if (ctx->pass == NGX_RETRY_PROXY && u->conf->preserve_output && u->headers_in.etag &&
+    if (ctx->pass == NGX_RETRY_PROXY && u->conf->preserve_output &&
         u->input_filter != unbuffered_filter) {
         http2_pipe_filter = u->pipe->input_filter;
         http2_filter = u->input_filter;

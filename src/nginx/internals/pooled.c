@@ -16,7 +16,7 @@ ngx_int_t ngx_retry_init_pooled(ngx_cycle_t *cycle) {
     return idleness ? NGX_OK : NGX_ERROR;
 }
 
-static NGX_RETRY_RARE idleness_t first_idleness(ngx_http_upstream_t *u, retry_text_t keep_alive) {
+static RETRY_RARE idleness_t first_idleness(ngx_http_upstream_t *u, retry_text_t keep_alive) {
     ngx_connection_t *c = u->peer.connection;
 
     return (idleness_t){c->number, c->start_time, retry_pooled_patience(keep_alive, u->ssl)};

@@ -199,7 +199,7 @@ ngx_int_t ngx_retry_start_race(ngx_retry_ctx_t *ctx, ngx_retry_race_t *race,
 }
 
 /* Both attempts work for the cache entry that the first has opened, and perhaps locked. */
-void ngx_retry_share_cache(ngx_retry_ctx_t *ctx) {
+RETRY_RARE void ngx_retry_share_cache(ngx_retry_ctx_t *ctx) {
 #if (NGX_HTTP_CACHE)
     ctx->request->cache = ctx->race->cache;
     ctx->upstream->cache_status = ctx->race->first->cache_status;
@@ -233,7 +233,7 @@ void ngx_retry_go_on_with_other(ngx_retry_ctx_t *ctx) {
     end_race(ctx, ctx->race);
 }
 
-void ngx_retry_close_other(ngx_retry_ctx_t *ctx) {
+RETRY_RARE void ngx_retry_close_other(ngx_retry_ctx_t *ctx) {
     ngx_retry_race_t *race = ctx->race;
     ngx_http_upstream_t *loser = race->upstream;
 

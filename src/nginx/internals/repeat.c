@@ -85,7 +85,7 @@ static ngx_int_t rebuild(ngx_retry_ctx_t *ctx) {
     return rc;
 }
 
-ngx_int_t ngx_retry_repeat_request(ngx_retry_ctx_t *ctx) {
+RETRY_RARE ngx_int_t ngx_retry_repeat_request(ngx_retry_ctx_t *ctx) {
     if (ctx->join) {
         return ngx_retry_ask_for_remainder(ctx, rebuild);
     }

@@ -67,7 +67,7 @@ static ngx_resolver_node_t *find_cached(ngx_resolver_t *resolver, ngx_str_t name
 }
 
 /* Ends the TTL of a name, and of the names that it is an alias for. */
-static void forget_name(ngx_resolver_t *resolver, ngx_str_t name) {
+static RETRY_RARE void forget_name(ngx_resolver_t *resolver, ngx_str_t name) {
     ngx_strlow(name.data, name.data, name.len);
     name.len -= name.len > 0 && name.data[name.len - 1] == '.';
 

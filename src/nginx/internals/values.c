@@ -24,7 +24,7 @@ size_t ngx_retry_count_variables(ngx_http_request_t *r) {
     return cmcf->variables.nelts;
 }
 
-ngx_http_variable_value_t *ngx_retry_copy_variables(ngx_http_request_t *r) {
+RETRY_RARE ngx_http_variable_value_t *ngx_retry_copy_variables(ngx_http_request_t *r) {
     size_t size = ngx_retry_count_variables(r) * sizeof(ngx_http_variable_value_t);
     void *copy = ngx_palloc(r->pool, size);
 
@@ -34,7 +34,7 @@ ngx_http_variable_value_t *ngx_retry_copy_variables(ngx_http_request_t *r) {
     return copy;
 }
 
-ngx_int_t ngx_retry_test_predicates(ngx_http_request_t *r, ngx_array_t *predicates) {
+RETRY_RARE ngx_int_t ngx_retry_test_predicates(ngx_http_request_t *r, ngx_array_t *predicates) {
     ngx_retry_main_conf_t *rmcf = ngx_http_get_module_main_conf(r, ngx_http_retry_module);
     ngx_http_variable_value_t *before = NULL;
 

@@ -53,6 +53,6 @@ ngx_int_t ngx_retry_set_header(ngx_http_request_t *r, ngx_str_t name, retry_text
     return ngx_retry_add_header(r, name, value);
 }
 
-void ngx_retry_take_back_headers(ngx_http_request_t *r) {
+RETRY_RARE void ngx_retry_take_back_headers(ngx_http_request_t *r) {
     drop_own_headers(&r->headers_out.headers, NULL);
 }
