@@ -6,28 +6,27 @@ import time
 
 import http1
 from connections import Http1, Http2
-from plan import STREAMED, Vanish
-from upstream import is_exact, path
+from plan import CACHED, PAGE, STREAMED, Vanish, reply_body
 
-CLIENTS = 128
+CLIENTS = 96
 CLIENTS_PER_HTTP2_CONNECTION = 32
-PATIENCE_SECONDS = 30
+PATIENCE_SECONDS = 50
 LONGEST_VANISH_SECONDS = 0.06
+PAGE_DIVIDER = b"[divider]"
 
 
 class Line:
     """A connection that is opened again whenever it is lost."""
 
-    def __init__(self, kind, port):
-        self._kind = kind
-        self._port = port
+    def __init__(self, kind, port, tls=None):
+        self._open = lambda: kind.open(port, tls)
         self._connections = []  # the last is in use; a retiring one may still owe replies
         self._opening = asyncio.Lock()
 
     async def connection(self):
         async with self._opening:
             while not (self._connections and self._connections[-1].usable):
-                self._connections.append(await self._kind.open(self._port))
+                self._connections.append(await self._open())
             return self._connections[-1]
 
     def close(self):
@@ -36,7 +35,8 @@ class Line:
 
 
 async def send_all(requests, gateway, ledger):
-    own_lines = [Line(Http1, gateway.http1_port) for _ in range(CLIENTS)]
+    own_lines = [Line(Http1, gateway.http1_port) if number % 8
+                 else Line(Http1, gateway.tls_port, gateway.tls) for number in range(CLIENTS)]
     shared_lines = [Line(Http2, gateway.http2_port)
                     for _ in range(CLIENTS // CLIENTS_PER_HTTP2_CONNECTION)]
 
@@ -50,29 +50,41 @@ async def send_all(requests, gateway, ledger):
         line.close()
 
 
-async def _send(request, line, ledger):
-    entry = ledger.open(request)
-    reply = http1.Message()
-    fields = [("x-request-id", str(request.id)), ("x-confirmed", str(int(request.confirmed)))]
+def _fields(request):
+    fields = [("x-request-id", str(request.id)), ("x-confirmed", str(int(request.confirmed))),
+              ("x-key", str(request.key))]
     if request.body_size:
         fields.append(("idempotency-key", str(request.id)))  # must confirm nothing by itself
+    if request.route.protocol == "grpc":
+        fields.append(("content-type", "application/grpc"))
+    return fields
+
+
+async def _send(request, line, ledger):
+    entries = ledger.open(request)
+    reply, worker = http1.Message(), 0
     vanishes = request.vanish is not Vanish.NEVER
     try:
         async with asyncio.timeout(PATIENCE_SECONDS) as patience:
             connection = await line.connection()
-            entry.worker = connection.worker
+            worker, entries[0].follows = connection.worker, connection.last_path
             if vanishes:
                 now = asyncio.get_running_loop().time()
                 patience.reschedule(now + LONGEST_VANISH_SECONDS * request.dice)
+            stops = request.vanish is Vanish.WITHIN_BODY
             await connection.exchange(
-                request.method, path(request), fields, reply, request.body(), request.chunked,
-                share=request.dice if request.vanish is Vanish.WITHIN_BODY else 1.0)
+                request.method, request.path, _fields(request), reply, request.body(),
+                request.chunked, share=request.dice if stops or request.dawdles else 1.0,
+                finishes=not stops)
     except TimeoutError:
-        ledger.require(vanishes, "no request hangs", entry)
-    entry.ended = time.monotonic()
-    _record(entry, reply, ledger)
+        ledger.require(vanishes, "no request hangs", entries)
+    for entry in entries:
+        entry.worker, entry.ended = worker, time.monotonic()
+    _record(entries[0], reply, ledger)
+    if request.route is PAGE and reply.complete:
+        entries[1].included, _, entries[2].included = bytes(reply.body).partition(PAGE_DIVIDER)
     streams_body = request.route is STREAMED and request.body_size
-    if streams_body and not request.http2 and entry.status >= 500:
+    if streams_body and not request.http2 and entries[0].status >= 500:
         line.close()  # nginx hangs up on a half-read upload, even after it has promised keep-alive
 
 
@@ -81,15 +93,25 @@ def _record(entry, reply, ledger):
     entry.status = int(reply.get(":status") or 0)
     entry.complete = reply.complete
     if mark := reply.get("x-reply"):
-        owner, _, attempt = mark.partition(".")
-        is_own = owner == str(request.id) and attempt.isdigit()
-        ledger.require(is_own, "every reply goes to its own request", (entry, mark))
-        if is_own:
-            entry.answered_by = int(attempt)
-            ledger.require(is_exact(reply, request.reply_body(entry.answered_by)),
-                           "reply bodies are exact", entry)
+        _record_upstreams_reply(entry, reply, mark, ledger)
+    elif reply.get("grpc-status") == "14":
+        entry.status = 503
     elif reply.get("content-type") == "application/problem+json" and reply.complete and reply.body:
         problem = json.loads(reply.body)
         entry.described_attempts = problem["attempts"]
         ledger.require(problem["trace_id"] == str(request.id),
                        "every reply goes to its own request", (entry, problem))
+
+
+def _record_upstreams_reply(entry, reply, mark, ledger):
+    request = entry.request
+    if not mark.replace(".", "").isdigit():
+        ledger.require(False, "every reply has one attempt's header", (entry, mark))
+        return
+    owner, attempt, size, key = map(int, mark.split("."))
+    entry.cached = request.route is CACHED and owner != request.id
+    entry.answered_by = 0 if entry.cached else attempt
+    ledger.require(key == request.key and (entry.cached or owner == request.id),
+                   "every reply goes to its own request", (entry, mark))
+    ledger.require(reply.has_body(reply_body(owner, attempt, size * (request.method != "HEAD"))),
+                   "reply bodies are exact", (entry, mark, len(reply.body)))

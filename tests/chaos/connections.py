@@ -7,22 +7,28 @@ import hpack
 from hyperframe import frame as frames
 
 import http1
+import http2
 
-LARGEST_FRAME = 16384
-LARGEST_WINDOW = 2**31 - 1
+DAWDLE_SECONDS = 0.025
 
 
 class Connection:
     def __init__(self, reader, writer):
         self.worker = 0
+        self.last_path = ""
         self._reader = reader
         self._writer = writer
 
     @classmethod
-    async def open(cls, port):
+    async def open(cls, port, tls=None):
         """Also asks which worker has the connection, so that a kill excuses no other's requests."""
         while True:
-            connection = cls(*await asyncio.open_connection("127.0.0.1", port))
+            try:
+                connection = cls(*await asyncio.open_connection("127.0.0.1", port, ssl=tls))
+            except ConnectionRefusedError:
+                raise
+            except http1.CLOSED:
+                continue  # its worker died during the handshake
             reply = await connection.get("/worker")
             if reply.complete:
                 connection.worker = int(reply.body)
@@ -42,20 +48,27 @@ class Connection:
         self._writer.close()
 
     def _write(self, data):
-        if not self._writer.is_closing():
-            self._writer.write(data)
+        http1.write(self._writer, data)
 
 
 class Http1(Connection):
-    async def exchange(self, method, path, fields, reply, body=b"", chunked=False, share=1.0):
-        """Sends `share` of the body and fills in `reply`. Cancelling it abandons the request."""
+    async def exchange(self, method, path, fields, reply, body=b"", chunked=False, share=1.0,
+                       finishes=True):
+        """Sends `share` of the body, and if it `finishes`, the rest a moment later.
+
+        It fills in `reply`. Cancelling it abandons the request.
+        """
+        self.last_path = path
         fields = [("host", "chaos"), *fields]
         if body:
             framing, body = http1.frame(body, chunked)
             fields.append(framing)
-        self._write(http1.encode_head(f"{method} {path} HTTP/1.1", fields)
-                    + body[:int(len(body) * share)])
+        split = int(len(body) * share)
+        self._write(http1.encode_head(f"{method} {path} HTTP/1.1", fields) + body[:split])
         try:
+            if finishes and share < 1:
+                await asyncio.sleep(DAWDLE_SECONDS)
+                self._write(body[split:])
             with contextlib.suppress(*http1.CLOSED):
                 await http1.read_head(self._reader, reply)
                 reply.fields.append((":status", reply.start[1]))
@@ -64,7 +77,7 @@ class Http1(Connection):
                 else:
                     await http1.read_body(self._reader, reply)
         finally:
-            if not reply.complete or share < 1 or reply.get("connection") == "close":
+            if not reply.complete or not finishes or reply.get("connection") == "close":
                 http1.hang_up(self._writer, reset=len(body) % 2 or method == "DELETE")
 
 
@@ -80,10 +93,7 @@ class Http2(Connection):
         self._streams = {}
         self._next_stream = 1
         self._retiring = False
-        self._write(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
-        window = {frames.SettingsFrame.INITIAL_WINDOW_SIZE: LARGEST_WINDOW}
-        self._send(frames.SettingsFrame(settings=window),
-                   frames.WindowUpdateFrame(0, LARGEST_WINDOW - 65535))
+        self._write(http2.PREFACE + http2.WIDE_WINDOWS)
         receiver = asyncio.create_task(self._receive())
         self._receivers.add(receiver)
         receiver.add_done_callback(self._receivers.discard)
@@ -92,18 +102,18 @@ class Http2(Connection):
     def usable(self):
         return super().usable and not self._retiring
 
-    async def exchange(self, method, path, fields, reply, body=b"", chunked=False, share=1.0):
+    async def exchange(self, method, path, fields, reply, body=b"", chunked=False, share=1.0,
+                       finishes=True):
         stream = self._next_stream
         self._next_stream += 2
         fields = [(":method", method), (":scheme", "http"), (":path", path),
                   (":authority", "chaos"), *fields]
         if body and not chunked:
             fields.append(("content-length", str(len(body))))
-        body = body[:int(len(body) * share)]
+        split = int(len(body) * share)
         sent = [frames.HeadersFrame(stream, self._encoder.encode(fields, huffman=False),
-                                    flags=["END_HEADERS"])]
-        sent += [frames.DataFrame(stream, body[start:start + LARGEST_FRAME])
-                 for start in range(0, len(body), LARGEST_FRAME)]
+                                    flags=["END_HEADERS"]),
+                *http2.data_frames(stream, body[:split])]
         if share == 1:
             sent[-1].flags.add("END_STREAM")
 
@@ -111,22 +121,24 @@ class Http2(Connection):
         self._streams[stream] = reply, ended
         self._send(*sent)
         try:
+            if finishes and share < 1:
+                await asyncio.sleep(DAWDLE_SECONDS)
+                rest = http2.data_frames(stream, body[split:])
+                rest[-1].flags.add("END_STREAM")
+                self._send(*rest)
             await ended.wait()
         finally:
             del self._streams[stream]
-            if not ended.is_set() or share < 1:
+            if not ended.is_set() or not finishes:
                 self._send(frames.RstStreamFrame(stream, error_code=8))
 
     def _send(self, *sent):
-        self._write(b"".join([frame.serialize() for frame in sent]))
+        self._write(http2.serialize(*sent))
 
     async def _receive(self):
         with contextlib.suppress(*http1.CLOSED):
             while True:
-                header = await self._reader.readexactly(9)
-                frame, length = frames.Frame.parse_frame_header(memoryview(header))
-                frame.parse_body(memoryview(await self._reader.readexactly(length)))
-                self._handle(frame)
+                self._handle(await http2.read_frame(self._reader))
         self.close()
         self._end_streams_after(0)
 
@@ -140,7 +152,7 @@ class Http2(Connection):
             case frames.RstStreamFrame():
                 ended.set()
             case frames.SettingsFrame() if "ACK" not in frame.flags:
-                self._send(frames.SettingsFrame(flags=["ACK"]))
+                self._write(http2.SETTINGS_ACK)
             case frames.GoAwayFrame():
                 self._retiring = True
                 self._end_streams_after(frame.last_stream_id)

@@ -4,20 +4,24 @@ import asyncio
 import contextlib
 import grp
 import itertools
+import json
 import os
 import pwd
+import shutil
 import signal
 import string
 from pathlib import Path
 
 import psutil
 
+import http1
+from certificate import client_context
 from connections import Http1
 from harness.metrics import Metrics
 from harness.nginx import NginxProcess
 from harness.places import LOAD_MODULE
 from harness.ports import Port
-from plan import HASHED, STEADY
+from plan import HASHED, NAMED, STEADY
 
 HERE = Path(__file__).resolve().parent
 WORKERS = 3
@@ -39,12 +43,16 @@ async def eventually(condition, seconds=20):
 
 
 class Gateway:
-    def __init__(self, directory, servers):
+    def __init__(self, directory, servers, names):
         self._directory = directory
         self._servers = servers
-        self._reservations = [Port(), Port()]
-        self.http1_port, self.http2_port = [each.number for each in self._reservations]
+        self._names = names
+        self._reservations = [Port(), Port(), Port()]
+        self.http1_port, self.http2_port, self.tls_port = [
+            each.number for each in self._reservations]
+        self.tls = client_context(directory)
         self._rotations = itertools.count()
+        self._taken = {}
         self._master = None
         self._retired = set()
 
@@ -62,21 +70,24 @@ class Gateway:
             self._master.stop()
 
     def workers(self):
-        return self._master.children()
+        """Also those that are shutting down, but not the cache's processes."""
+        return [child for child in self._master.children()
+                if not " ".join(child.cmdline()).startswith("nginx: cache")]
 
     def serving_workers(self):
         """Leaves out those of earlier configurations, which may exit at any moment."""
-        return [worker for worker in self.workers() if worker not in self._retired]
+        return [worker for worker in self._master.workers() if worker not in self._retired]
 
     async def reload(self, rng, shutdown_timeout):
         await self._staffed()
-        self._retired = set(self.workers())
+        self._retired = set(self._master.workers())
         self._configure(rng, shutdown_timeout)
         self._master.signal(signal.SIGHUP)
         return await self._staffed()
 
     async def _staffed(self):
-        return await eventually(lambda: len(self.serving_workers()) == WORKERS)
+        return await eventually(
+            lambda: len(self.serving_workers()) == len(self._master.workers()) == WORKERS)
 
     def rotate_logs(self):
         for name in LOGS:
@@ -90,21 +101,49 @@ class Gateway:
         for file in self._directory.glob(f"{name}*"):
             lines += file.read_text(encoding="latin-1").splitlines()
             os.truncate(file, 0)
+        self._taken[name] = lines
         return lines
 
+    def copy_files(self, directory):
+        directory.mkdir(parents=True, exist_ok=True)
+        shutil.copy(self._directory / "nginx.conf", directory)
+        for name, lines in self._taken.items():
+            (directory / name).write_text("\n".join([*lines, ""]), encoding="latin-1")
+
     async def scrape(self):
-        """Returns {(series, upstream, the other label's value or None): value}."""
+        """Returns {(series, upstream, the other labels' values): value}."""
         connection = await Http1.open(self.http1_port)
         text = (await connection.get("/metrics")).body.decode()
         connection.close()
         samples = {}
         for name, labels, value in Metrics(text).samples:
             upstream = labels.pop("upstream")
-            samples[name, upstream, next(iter(labels.values()), None)] = value
+            samples[(name, upstream, *labels.values())] = value
         return samples
 
+    async def control(self, method, path):
+        """Returns the status and the body. It asks again if the worker dies meanwhile."""
+        reply = http1.Message()
+        while not reply.complete:
+            reply = http1.Message()
+            connection = Http1(*await asyncio.open_unix_connection(
+                str(self._directory / "control.sock")))
+            await connection.exchange(method, path, [], reply)
+            connection.close()
+        return int(reply.get(":status")), reply.body.decode()
+
+    async def status(self):
+        return json.loads((await self.control("GET", "/"))[1])
+
+    async def waiting(self, route):
+        return sum(upstream["waiting"] for upstream in (await self.status())["upstreams"]
+                   if upstream["name"] == route.upstream)
+
     def descriptors(self):
-        return self._master.descriptors()
+        """Leaves out the resolver's socket and the channels, which come and go."""
+        return sum(worker.num_fds() - len(worker.connections("udp4"))
+                   - sum(not each.laddr for each in worker.connections("unix"))
+                   for worker in self.workers())
 
     def worker_memory_kib(self):
         usage = [worker.memory_info() for worker in self.workers()]
@@ -123,10 +162,10 @@ class Gateway:
             groups,
             load_module=LOAD_MODULE,
             user=f"{pwd.getpwuid(os.getuid()).pw_name} {grp.getgrgid(os.getgid()).gr_name}",
-            # With retry_bypass the module wraps the content handler; without, the balancer.
             bypass=rng.choice(("", "retry_bypass $http_x_never;")),
             workers=WORKERS, shutdown_timeout=shutdown_timeout,
-            http1_port=self.http1_port, http2_port=self.http2_port,
+            http1_port=self.http1_port, http2_port=self.http2_port, tls_port=self.tls_port,
+            resolver=self._names.directive, named_port=self._servers[NAMED][0].port.number,
             passing_upstreams="\n".join(
                 f"upstream {name} {{ {groups['steady']} }}" for name in passing),
             passing_locations="\n".join(

@@ -1,11 +1,13 @@
 """HTTP/1.1 framing for both ends. No library writes half a message, or tells how much arrived."""
 
 import asyncio
+import contextlib
 import socket
+import ssl
 import struct
 from dataclasses import dataclass, field
 
-CLOSED = (asyncio.IncompleteReadError, ConnectionError)
+CLOSED = (asyncio.IncompleteReadError, ConnectionError, ssl.SSLError)
 
 
 @dataclass(slots=True)
@@ -18,6 +20,10 @@ class Message:
     def get(self, name):
         """Repeated fields are joined, so that one left over from another reply shows."""
         return ",".join([value for key, value in self.fields if key == name])
+
+    def has_body(self, body):
+        """A body that broke off must be a prefix; one that looks whole must be whole."""
+        return self.body == body if self.complete else body.startswith(self.body)
 
 
 def encode_head(start, fields):
@@ -61,8 +67,15 @@ async def _read_into(reader, body, size):
         raise
 
 
+def write(writer, data):
+    if not writer.is_closing():
+        writer.write(data)
+
+
 def hang_up(writer, reset):
     if reset and not writer.is_closing():
         no_linger = struct.pack("ii", 1, 0)
-        writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
+        with contextlib.suppress(OSError, AttributeError):  # under TLS it may be gone already
+            writer.get_extra_info("socket").setsockopt(
+                socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
     writer.close()

@@ -14,7 +14,9 @@ LINGER = 2.0
 class Arrival:
     attempt: int
     fault: Fault
-    header_hash: int
+    ranged: bool
+    header_hash: int = field(repr=False)
+    time: float = field(default_factory=time.monotonic)
 
 
 @dataclass(slots=True)
@@ -22,27 +24,36 @@ class Entry:
     request: Request
     arrivals: list = field(default_factory=list)
     worker: int = 0
+    follows: str = ""  # the request before it on its connection
     started: float = 0.0
     ended: float = 0.0
     status: int = 0  # 0: the client saw no response header
     complete: bool = False
-    answered_by: int = 0  # the attempt whose reply the client got; 0: nginx's own
+    answered_by: int = 0  # the attempt whose reply the client got; 0: nginx's own, or the cache's
+    cached: bool = False
     described_attempts: int | None = None
+    included: bytes | None = field(default=None, repr=False)  # a subrequest's part of a whole page
 
 
 class Ledger:
     """One round of traffic."""
 
     def __init__(self):
-        self.entries = {}
+        self.entries = {}  # by path; a subrequest has its own
+        self.requests = 0
         self.violations = defaultdict(list)
         self.kills = {}
         self.reloads = []
-        self.restarts = []
+        self.restarts = defaultdict(list)
+        self.pauses = defaultdict(list)
 
     def open(self, request):
-        entry = self.entries[request.id] = Entry(request, started=time.monotonic())
-        return entry
+        """Returns the entries of the request and of its subrequests."""
+        self.requests += 1
+        entries = [Entry(each, started=time.monotonic())
+                   for each in (request, *request.subrequests)]
+        self.entries.update((entry.request.path, entry) for entry in entries)
+        return entries
 
     def require(self, holds, guarantee, evidence):
         if not holds:
@@ -55,7 +66,8 @@ class Ledger:
         return _overlaps(entry, [(start, end + LINGER) for start, end in self.reloads])
 
     def met_a_restart(self, entry):
-        return entry.request.route is not STEADY and _overlaps(entry, self.restarts)
+        route = entry.request.route
+        return route is not STEADY and _overlaps(entry, self.restarts[route])
 
 
 def _overlaps(entry, periods):

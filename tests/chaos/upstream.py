@@ -4,30 +4,31 @@ import asyncio
 import contextlib
 
 import http1
-from harness.ports import Port
+import replies
+import wires
 from ledger import Arrival
-from plan import Fault
+from plan import UNPROCESSED, Fault
 
-STALL_SECONDS = 0.2
-EXTRA_FIELDS = {
-    Fault.HINTED: [("retry-after-ms", 15)],
-    Fault.DECLINED: [("x-should-retry", "false")],
-    Fault.BROKEN_HEADER: [("x-bro\0ken", "a\0b")],
-    Fault.HUGE_HEADER: [("x-huge", "h" * 9000)],
-}
+# The least and the most that a reply is delayed, in seconds.
+DELAYS = {Fault.SLOW: (0.015, 0.05), Fault.SLOW_503: (0.015, 0.05), Fault.STALL: (0.2, 0.2)}
+CHANGING_FIELDS = ("x-attempt", "range", "if-range")
 
 
 class Server:
-    def __init__(self):
+    def __init__(self, route, port, tls):
         self.ledger = None
-        self.overloaded = False
-        self.port = Port()
+        self.port = port
+        self.sickness = None  # a fault that takes the place of every script
+        self.thawed = asyncio.Event()
+        self.thawed.set()
+        self._route = route
+        self._tls = tls if route.protocol == "tls" else None
         self._listener = None
-        self._connections = set()
+        self._connections = {}
 
     async def start(self):
         self._listener = await asyncio.start_server(
-            self._serve, *self.port.address, reuse_port=True, backlog=1024)
+            self._serve, *self.port.address, reuse_port=True, backlog=1024, ssl=self._tls)
 
     def stop(self):
         self._listener.close()
@@ -38,65 +39,46 @@ class Server:
             writer.transport.abort()
 
     async def _serve(self, reader, writer):
-        self._connections.add(writer)
+        self._connections[writer] = asyncio.current_task()  # the event loop holds it only weakly
+        wire = wires.BY_PROTOCOL[self._route.protocol](reader, writer)
         with contextlib.suppress(*http1.CLOSED):
             while not writer.is_closing():
-                await self._exchange(reader, writer)
-        self._connections.remove(writer)
+                await self._exchange(wire, writer)
+        del self._connections[writer]
         writer.close()
 
-    async def _exchange(self, reader, writer):
+    async def _exchange(self, wire, writer):
         message = http1.Message()
-        await http1.read_head(reader, message)
+        await wire.read_head(message)
         ledger = self.ledger
-        entry = ledger.entries.get(int(message.get("x-request-id") or 0))
-        if entry is None or message.start[:2] != [entry.request.method, path(entry.request)]:
-            ledger.require(False, "only what a client sent arrives", message)
+        entry = ledger.entries.get(f"/{self._route.name}/{message.get('x-request-id')}")
+        if entry is None or not _is_as_sent(message, entry.request):
+            ledger.require(False, "only what a client sent arrives", (message, entry))
             writer.close()
             return
 
-        request = entry.request
-        fault = Fault.HTTP_503 if self.overloaded else request.fault(len(entry.arrivals))
-        constant_fields = tuple([field for field in message.fields if field[0] != "x-attempt"])
+        request, asked = entry.request, replies.asked_range(message)
+        fault = replies.possible_fault(self.sickness or request.fault(len(entry.arrivals)),
+                                       request, asked)
+        constant_fields = [field for field in message.fields if field[0] not in CHANGING_FIELDS]
         attempt = int(message.get("x-attempt") or len(entry.arrivals) + 1)
-        arrival = Arrival(attempt, fault, hash(constant_fields))
+        arrival = Arrival(attempt, fault, bool(asked), hash(tuple(constant_fields)))
         entry.arrivals.append(arrival)
 
-        if fault is Fault.EARLY:
-            _reply(writer, request, arrival)
+        is_early = fault is Fault.EARLY or fault in UNPROCESSED
+        if is_early:
+            await replies.send(wire, writer, request, arrival, asked)
         try:
-            await http1.read_body(reader, message)
+            await wire.read_body(message)
         finally:
-            ledger.require(is_exact(message, request.body()), "request bodies are exact", entry)
-        if fault is Fault.STALL:
-            await asyncio.sleep(STALL_SECONDS)
-        if fault is not Fault.EARLY:
-            _reply(writer, request, arrival)
+            ledger.require(message.has_body(request.body()), "request bodies are exact", entry)
+        if fault in DELAYS:
+            least, most = DELAYS[fault]
+            await asyncio.sleep(least + (most - least) * request.dice)
+        await self.thawed.wait()
+        if not is_early:
+            await replies.send(wire, writer, request, arrival, asked)
 
 
-def path(request):
-    return f"/{request.route.name}/{request.id}"
-
-
-def is_exact(message, body):
-    """A body that broke off must be a prefix; one that looks whole must be whole."""
-    return message.body == body if message.complete else body.startswith(message.body)
-
-
-def _reply(writer, request, arrival):
-    if writer.is_closing():
-        return
-    fault = arrival.fault
-    has_body = request.method != "HEAD"
-    framing, body = http1.frame(request.reply_body(arrival.attempt), has_body and request.id % 3)
-    fields = [("x-reply", f"{request.id}.{arrival.attempt}"), framing, *EXTRA_FIELDS.get(fault, ())]
-    head = http1.encode_head(f"HTTP/1.1 {fault.status} Scripted", fields)
-
-    if fault is Fault.CUT_HEADER:
-        writer.write(head[:int(len(head) * request.dice)])
-    elif fault in (Fault.CUT_BODY, Fault.CUT_ERROR_BODY) and has_body:
-        writer.write(head + body[:int(len(body) * request.dice)])
-    else:
-        writer.write(head + body)
-        return
-    http1.hang_up(writer, reset=request.id % 2)
+def _is_as_sent(message, request):
+    return message.start[:2] == [request.method, request.path]
