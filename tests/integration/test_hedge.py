@@ -1,6 +1,5 @@
 """Which requests are hedged, when, where to, and what is reported."""
 
-import math
 import re
 import time
 
@@ -277,18 +276,19 @@ def test_hedges_add_at_most_their_share(nginx, upstream, option, one_in):
     assert hedges(nginx)[0] == 2
 
 
-def test_hedges_stop_while_they_do_not_win(nginx, track):
-    track.start(HEDGED.replace("after=5ms", "after=1ms"), limit=20)
-    for _ in range(32):
-        began = time.monotonic()
-        client, first, _ = track.race()
-        first.answer()
-        client.response()
-    for server in track.servers:
-        server.script(LATE)
+@pytest.mark.parametrize("status", [200, 504], ids=["lose", "fail"])
+def test_hedges_stop_while_they_do_not_win(nginx, upstream, status):
+    def slow_url(hit):
+        return Reply(status, delay=0.7 if hit.headers["Attempt"] == "1" else 0.8)
 
-    assert statuses([nginx.send() for _ in range(10)]) == {200}
-    assert hedges(nginx)[0] - 32 <= math.ceil(time.monotonic() - began)
+    api = upstream()
+    nginx.start(f"""proxy_pass http://{api}; {NUMBERED} {QUICK} retry_max 1;
+        retry_hedge on after=5ms;""")
+    assert nginx.statuses(60, "POST") == {200}  # They earn three hedges.
+    api.script(slow_url, slow_url, LATE)
+    nginx.get()
+    assert nginx.get().status == 200
+    assert hedges(nginx)[0] == 1
 
 
 def test_hedges_stop_while_the_upstream_is_down(nginx, down):
