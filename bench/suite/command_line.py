@@ -10,11 +10,11 @@ from .report import Effort, Table
 from .rows import mix, no_harm, restarts, sick_server, slow_tail
 from .rows.contenders import CONTENDERS
 from .rows.runner import LOGS, Options, tabulate
-from .sections import connections, cpu, instructions, memory, outages, restart, scale, wide
+from .sections import connections, cpu, instructions, memory, outages, restart, scale, trouble, wide
 
 SECTIONS = {
     section.__name__.rpartition(".")[2]: section
-    for section in (instructions, cpu, connections, memory, scale, wide, outages, restart)
+    for section in (instructions, cpu, connections, memory, scale, wide, trouble, outages, restart)
 }
 ROW_SECTIONS = {
     "no-harm": no_harm,

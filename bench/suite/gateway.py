@@ -19,6 +19,7 @@ from .process import DESCRIPTOR_LIMIT, Server, render, scratch
 PASS_DIRECTIVES = {
     "http": "proxy_pass http://api",
     "variable": "proxy_pass http://api$request_uri",
+    "host": "proxy_pass http://127.0.0.1:{server}$request_uri",
     "cache": "proxy_pass http://api; proxy_cache replies",
     "https": "proxy_pass https://api",
     "fastcgi": "fastcgi_pass api",
@@ -46,6 +47,9 @@ class Gateway:
     protocol: str = "http"  # to the upstream, as a key of PASS_DIRECTIVES
     http2: bool = False  # from the client
     profiled: bool = False  # under callgrind
+    keepalive: int = 0  # idle upstream connections; 0 leaves it to the protocol
+    down_servers: int = 0  # listed after the real ones
+    may_be_killed: bool = False
 
     def with_directives(self, directives: str) -> "Gateway":
         return replace(self, directives=f"{self.directives} {directives}")
@@ -76,7 +80,7 @@ def configure(gateway: Gateway, directory: Path, port: int, servers: Sequence[in
     values = asdict(gateway) | {
         "port": port,
         "servers": servers,
-        "pass": PASS_DIRECTIVES[gateway.protocol],
+        "pass": PASS_DIRECTIVES[gateway.protocol].format(server=servers[0] if servers else 0),
         "load_module": LOAD_MODULE,
         "peers": PEERS,
         "root": os.geteuid() == 0,
@@ -104,7 +108,8 @@ def start(gateway: Gateway, *servers: int) -> Iterator[Server]:
             yield server
             for line in server.log().splitlines():
                 # Overload is a result, and shows as failed requests.
-                if "[alert]" in line and "worker_connections are not enough" not in line:
+                is_alert = "[alert]" in line and "worker_connections are not enough" not in line
+                if is_alert and not gateway.may_be_killed:
                     raise RuntimeError(f"{gateway.name}: {line}")
         finally:
             server.process.kill()

@@ -125,6 +125,7 @@ class PhpFpm(Upstream):
             directory=self.directory,
             port=self.port,
             failures=self.script.failures,
+            workers=self.script.workers,
         )
         command = [php_fpm(), "--no-php-ini", "--allow-to-run-as-root", "--fpm-config", config]
         self.process = Process(command, self.directory)

@@ -13,7 +13,7 @@ from .gateway import Gateway, start
 from .places import OUTPUT
 from .process import Server, pinned
 from .report import progress
-from .upstream import Script, serve
+from .upstream import Script, State, serve
 
 GATEWAY_CORE, TOOLS_CORE = 0, 1
 GRPC_ORIGIN = Gateway("gRPC origin", "grpc-origin.conf", http2=True)
@@ -27,6 +27,8 @@ class Workload:
     # otherwise be charged for the kernel's search through TIME_WAIT.
     load: Load = Load(10_000)
     name: str = "plain"
+    servers: int = 1
+    sick: int = 0  # of the servers; they answer 503
 
     def failing_once(self) -> "Workload":
         script = replace(self.script, failures=1)
@@ -48,11 +50,14 @@ class Workload:
     def warmed_up(self) -> Iterator[Server]:
         with ExitStack() as stack:
             with pinned(TOOLS_CORE):
-                port = stack.enter_context(serve(self.script)).port
+                upstreams = [stack.enter_context(serve(self.script)) for _ in range(self.servers)]
+                for upstream in upstreams[: self.sick]:
+                    upstream.become(State.UNAVAILABLE)
+                ports = [upstream.port for upstream in upstreams]
                 if self.gateway.protocol == "grpc":
-                    port = stack.enter_context(start(GRPC_ORIGIN, port)).port
+                    ports = [stack.enter_context(start(GRPC_ORIGIN, *ports)).port]
             with pinned(GATEWAY_CORE) if self.gateway.workers == 1 else nullcontext():
-                server = stack.enter_context(start(self.gateway, port))
+                server = stack.enter_context(start(self.gateway, *ports))
             if self.gateway.profiled:
                 _tell_callgrind(server, "instrumentation on")
             self.send(server, share=0.1)

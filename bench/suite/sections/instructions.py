@@ -6,7 +6,6 @@ from dataclasses import replace
 from ..gateway import (
     FAILOVER,
     HAPROXY,
-    HOLD,
     LUA_ERROR_PAGE,
     LUA_SUBREQUEST,
     RETRY,
@@ -22,7 +21,7 @@ TIMED = RETRY.with_directives("retry_try_timeout 1s;")
 
 OURS = [
     RETRY,
-    replace(HOLD, name="this module, retry_hold on"),
+    replace(RETRY.with_directives("retry_hedge on;"), name="this module, retry_hedge on"),
     replace(TIMED, name="this module, retry_try_timeout"),
 ]
 PERCENT_ALLOWED = {OFF: 0.5, OFF_HERE: 0.5} | dict.fromkeys(OURS, 5.0)

@@ -24,35 +24,52 @@ class Variant:
     protocol: str = "http"
     http2: bool = False
     workers: int = 1
+    servers: int = 1
+    down_servers: int = 0
 
     def workloads(self) -> list[Workload]:
         """Healthy without and with the module, then one 503 for nginx's failover and the module."""
         ours = RETRY.with_directives(self.directives)
         stock, module, failover = (
             Workload(
-                replace(gateway, protocol=self.protocol, http2=self.http2, workers=self.workers),
+                replace(
+                    gateway,
+                    protocol=self.protocol,
+                    http2=self.http2,
+                    workers=self.workers,
+                    down_servers=self.down_servers,
+                    keepalive=self.load.connections if self.protocol == "fastcgi" else 0,
+                ),
                 self.script,
                 self.load,
                 self.name,
+                self.servers,
             )
             for gateway in (STOCK, ours, FAILOVER)
         )
-        return [stock, module, failover.failing_once(), module.failing_once()]
+        # Each server counts attempts for itself, so a request would fail once at each.
+        failing = (replace(each.failing_once(), servers=1) for each in (failover, module))
+        return [stock, module, *failing]
 
 
 TWO_WORKERS = Variant("Two workers", workers=2)
+FASTCGI = Variant("FastCGI", Load(5000), Script(protocol="fastcgi", workers=96), protocol="fastcgi")
 VARIANTS = [
     Variant("No request id from the client", Load(10_000, header="")),
     Variant("JSON log", directives="retry_log retries.json;"),
     Variant("A variable in proxy_pass", protocol="variable"),
+    Variant("A host that is known at run time", Load(5000), protocol="host"),
+    Variant("Two servers", servers=2),
+    Variant("2,000 servers, all but two down", servers=2, down_servers=1998),
     Variant("proxy_cache, uncacheable replies", protocol="cache"),
     Variant("HTTP/2 clients", http2=True),
     Variant("TLS upstream", Load(5000), Script(protocol="https"), protocol="https"),
-    Variant("FastCGI", Load(5000, connections=4), Script(protocol="fastcgi"), protocol="fastcgi"),
+    FASTCGI,
+    replace(FASTCGI, name="FastCGI, 4 connections", load=Load(5000, connections=4)),
     Variant(
         "gRPC",
         Load(5000, body_bytes=5),
-        directives="retry_methods POST; retry_request_buffering on;",
+        directives="retry_methods POST;",
         protocol="grpc",
         http2=True,
     ),
@@ -93,11 +110,18 @@ def run(effort: Effort) -> Iterator[Table]:
     variants = [variant for variant in VARIANTS if effort.wants(variant.name)]
     everything = (workload for variant in variants for workload in variant.workloads())
     samples = interleave(effort.pick(5, quick=1), everything, cpu_microseconds)
+    targets = Targets()
     for variant in variants:
         workloads = variant.workloads()
-        times.add(variant.name, *compare([median(samples[w]) for w in workloads], "{:,.1f}"))
+        cpu = [median(samples[workload]) for workload in workloads]
+        times.add(variant.name, *compare(cpu, "{:,.1f}"))
+        if variant == FASTCGI:
+            measure = "CPU per FastCGI request that fails once, against nginx failover"
+            targets.at_most(measure, 0.7, cpu[3] / cpu[2], "{:.2f}×")
         if variant.workers == 1:
-            counts.add(variant.name, *compare(list(map(instructions, workloads)), "{:,.0f}"))
-    targets = Targets()
+            counted = list(map(instructions, workloads))
+            counts.add(variant.name, *compare(counted, "{:,.0f}"))
+            percent = (counted[1] / counted[0] - 1) * 100
+            targets.at_most(f"Healthy request: {variant.name}", 5, percent, "{:+.2f}%")
     targets.at_most("Retries miscounted, of 10,000", 0, miscounted_retries(), "{:.0f}")
     yield from (counts, times, targets)
