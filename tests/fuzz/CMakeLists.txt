@@ -19,7 +19,7 @@ add_link_options(-fsanitize=fuzzer,address,undefined)
 # Only what the targets reach, so that a first run takes little time.
 set(src ../../src)
 file(GLOB config CONFIGURE_DEPENDS ${src}/core/config/*.cpp)
-set(request hints http_date methods problem trace_id)
+set(request frames hints http_date methods problem remainder trace_id)
 list(TRANSFORM request REPLACE .+ ${src}/core/request/\\0.cpp)
 add_library(fuzzed STATIC ${config} ${request} ${src}/core/text.cpp ${src}/telemetry/event_log.cpp)
 target_include_directories(fuzzed PUBLIC ../../include ${src})

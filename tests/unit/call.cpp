@@ -218,6 +218,21 @@ bool Call::gives_way() {
     return retry_exchange_gives_way(exchange(), &facts, now());
 }
 
+// The balancer follows one connection at a time, so it hears that the first has ended well.
+Verdict Call::hedge() {
+    const retry_facts_t facts = gather(timed_out);
+    const Verdict verdict = retry_exchange_hedge(exchange(), &facts, &rival_, now());
+    if (verdict.action == RETRY_HEDGE) {
+        release(false);
+        attempt();
+    }
+    return verdict;
+}
+
+void Call::swap() {
+    retry_exchange_swap(exchange());
+}
+
 Millis Call::clock(retry_clock_t change) {
     return Millis{retry_exchange_clock(exchange(), change, now())};
 }

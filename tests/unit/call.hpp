@@ -50,6 +50,10 @@ public:
     void connected();
     // Whether a connection that is still not made should be ended.
     bool gives_way();
+    // The delay has passed with no reply. After RETRY_HEDGE, events are about the hedge.
+    Verdict hedge();
+    // Events are now about the other attempt of the two.
+    void swap();
     Verdict end(const Ending &ending);
     Verdict resume();
     // The body of an accepted reply has ended.
@@ -64,6 +68,8 @@ public:
     const std::vector<std::size_t> &visits() const { return visits_; }
     bool is_pooled() const { return is_pooled_; }
     Millis time_limit() const { return Millis{plan_.time_limit}; }
+    // Negative if the attempt is not to be hedged.
+    Millis hedge_after() const { return Millis{plan_.hedge_after}; }
     // What the client gets, if the last verdict was final.
     unsigned status() const { return status_; }
     retry_progress_t progress() const;
@@ -99,6 +105,7 @@ private:
     Verdict note(const Verdict &verdict);
 
     Exchange exchange_{{}, this};
+    retry_rival_t rival_{};
     Cluster &cluster_;
     Worker &worker_;
     Peers addresses_;  // of a run-time host

@@ -38,6 +38,21 @@ void visit_peers(void *peers, retry_visitor_pt visit, void *visitor) {
     }
 }
 
+void keep_notice(retry_exchange_t *, const retry_notice_t *notice) {
+    if (retry_message_t line; retry_notice_format(notice, {}, &line)) {
+        current_worker->notices.emplace_back(line.data, line.size);
+    }
+}
+
+std::string read_all(retry_report_t *report) {
+    std::string all;
+    for (bool last = false; !last;) {
+        all += view(retry_report_next(report, &last));
+    }
+    retry_report_destroy(report);
+    return all;
+}
+
 }  // namespace
 
 void Worker::enter() {
@@ -66,8 +81,9 @@ void Cluster::build(Worker &worker, std::size_t index) {
     set_directives(worker.policy, config.directives);
 
     retry_message_t error;
-    const retry_group_facts_t group{
-        .name = text("api"), .balancer = config.balancer, .servers = {visit_peers, &worker.peers}};
+    const retry_group_facts_t group{.name = text(config.name),
+                                    .balancer = config.balancer,
+                                    .servers = {visit_peers, &worker.peers}};
     worker.upstream = retry_gateway_upstream(gateway, group.name, worker.policy, &error);
     worker.dynamic = retry_gateway_dynamic(gateway, worker.policy, &error);
     worker.route =
@@ -80,8 +96,8 @@ void Cluster::build(Worker &worker, std::size_t index) {
         retry_gateway_add_zone(gateway, zones_[zone].memory());
     }
 
-    const retry_worker_t callbacks{[] { return current_worker->room; }, Call::wake,
-                                   [](retry_exchange_t *, const retry_notice_t *) {}, parse_date};
+    const retry_worker_t callbacks{[] { return current_worker->room; }, Call::wake, keep_notice,
+                                   parse_date};
     retry_gateway_attach(gateway, masters_.size() * config.workers + index, getpid(), &callbacks);
 
     // The C API takes no seed for the jitter.
@@ -113,16 +129,40 @@ Millis Cluster::poll(std::size_t index) {
 }
 
 double Cluster::metric(std::string_view series) {
-    retry_report_t *scrape =
-        retry_report_metrics(worker().gateway.get(), now.time_since_epoch().count());
-    std::string all;
-    for (bool last = false; !last;) {
-        all += view(retry_report_next(scrape, &last));
-    }
-    retry_report_destroy(scrape);
-
+    const std::string all =
+        read_all(retry_report_metrics(worker().gateway.get(), now.time_since_epoch().count()));
     const std::size_t found = all.find('\n' + std::string(series) + ' ');
     return found == std::string::npos ? -1 : std::stod(all.substr(found + series.size() + 2, 20));
+}
+
+std::string Cluster::status() {
+    const Millis wall_clock = 1'700'000'000s + (now - start);
+    return read_all(retry_report_status(worker().gateway.get(), now.time_since_epoch().count(),
+                                        wall_clock.count()));
+}
+
+Post::Post(Cluster &cluster, bool pauses, const std::vector<std::string> &arguments)
+    : cluster_(cluster) {
+    std::vector<retry_text_t> texts;
+    std::ranges::transform(arguments, std::back_inserter(texts), text);
+
+    cluster.worker().enter();
+    retry_order_t *order = nullptr;
+    refusal_ =
+        retry_order_create(cluster.worker().gateway.get(), pauses, texts.data(), texts.size(),
+                           parse_time, cluster.now.time_since_epoch().count(), &order, &json_);
+    order_.reset(order);
+}
+
+unsigned Post::status() {
+    return order_
+               ? retry_order_answer(order_.get(), cluster_.now.time_since_epoch().count(), &json_)
+               : refusal_;
+}
+
+std::string Post::json() {
+    status();
+    return {json_.data, json_.size};
 }
 
 }  // namespace retry::test

@@ -9,6 +9,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "balancer.hpp"
 #include "core/time.hpp"
@@ -17,6 +18,7 @@
 namespace retry::test {
 
 class Call;
+class Cluster;
 
 inline constexpr Instant start{1'000'000ms};
 
@@ -33,6 +35,7 @@ struct Config {
     std::size_t connections = 768;
     bool is_stock = false;  // the module is not loaded
     unsigned seed = 1;
+    std::string name = "api";
 };
 
 struct Worker {
@@ -43,10 +46,27 @@ struct Worker {
     retry_route_t *route = nullptr;
     Peers peers;
     retry_room_t room{};
-    Millis ahead{};  // of the cluster's clock
+    Millis ahead{};                    // of the cluster's clock
+    std::vector<std::string> notices;  // the changes of state that it has logged
 
     // The core's callbacks carry no context, so a thread says which worker it plays.
     void enter();
+};
+
+// One POST to retry_control, carried out by the first worker.
+class Post {
+public:
+    Post(Cluster &cluster, bool pauses, const std::vector<std::string> &arguments);
+
+    // 0 while it waits.
+    unsigned status();
+    std::string json();
+
+private:
+    Cluster &cluster_;
+    std::unique_ptr<retry_order_t, void (*)(retry_order_t *)> order_{nullptr, retry_order_destroy};
+    unsigned refusal_ = 0;
+    retry_message_t json_{};
 };
 
 class Cluster {
@@ -63,6 +83,8 @@ public:
     Millis poll(std::size_t index = 0);
     // The value of one series, such as gateway_retry_waiting{upstream="api"}; -1 if there is none.
     double metric(std::string_view series);
+    // retry_control's JSON. On the wall clock, start is 2023-11-14T22:13:20Z.
+    std::string status();
 
     const Config config;
     Instant now = start;
