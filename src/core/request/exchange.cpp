@@ -1,13 +1,10 @@
 #include "core/request/exchange.hpp"
 
 #include <algorithm>
-#include <memory>
-#include <new>
 #include <utility>
 
 #include "core/request/classify.hpp"
 #include "core/request/methods.hpp"
-#include "core/upstream/hosts.hpp"
 
 namespace retry {
 namespace {
@@ -18,7 +15,6 @@ constexpr Millis shortest_drain = 50ms;
 constexpr Millis longest_drain = 250ms;
 
 constexpr Millis quick_failure = 25ms;
-constexpr Millis slow_failure = 1s;
 constexpr Millis wait_for_a_connection = 10ms;
 
 // The reasons to give up that mean "the upstream kept failing", which a 503 describes truly.
@@ -65,15 +61,6 @@ void Exchange::route_to(std::string_view host, unsigned port, Instant now) {
     }
     if (to_.route != nullptr) {
         ++to_.route->load().arrived;
-    }
-}
-
-// A run-time host can lose its place in the table whenever time has passed.
-void Exchange::find_host(bool in_trouble, Instant now) {
-    if (to_.host_key != 0) {
-        Host *host = worker().hosts->find(to_.host_key, upstream(), in_trouble, now);
-        to_.route = host != nullptr ? &host->route : nullptr;
-        allowance_ = host != nullptr ? &host->allowance : &upstream().allowance();
     }
 }
 
@@ -150,94 +137,6 @@ Verdict Exchange::admit(const Facts &facts, Instant now) {
             .shortage = static_cast<retry_shortage_t>(std::exchange(shortage_, 0))};
 }
 
-// Nothing if there is no pause, or the request has to go all the same.
-std::optional<Verdict> Exchange::admit_in_pause(const Facts &facts, Instant now) {
-    worker().notice_end({&target().pause(), target().name()}, to_.exchange, now);
-    if (!target().pause().is_on(now) || !is_replayable()) {
-        return std::nullopt;
-    }
-    if (facts.stock.serves_stale && attempts_ == 0) {
-        return conclude(Outcome::stale, RETRY_SERVE_STALE, now);
-    }
-    if (has_better_than_waiting(policy(), facts) || policy().is_circuit_breaker() ||
-        is_cut_off(now + policy().backoff.base)) {
-        return refuse(facts, now);
-    }
-    if (!policy().is_strict()) {
-        started_ = now;
-    }
-    return hold(facts, now);
-}
-
-Verdict Exchange::admit_to_circuit_breaker(const Facts &facts, Instant now) {
-    // A write that has been sent somewhere must not end in "not processed".
-    if (!breaker().is_down(policy(), now) || !is_replayable()) {
-        return {RETRY_PROCEED};
-    }
-    if (breaker().claim_probe(policy().backoff.base, now)) {
-        attempt_.pass = Pass::probe;
-        return {RETRY_PROCEED};
-    }
-    if (facts.stock.serves_stale) {
-        return attempts_ == 0 ? conclude(Outcome::stale, RETRY_SERVE_STALE, now)
-                              : Verdict{RETRY_PROCEED};
-    }
-    return refuse(facts, now);
-}
-
-bool Exchange::must_wait(Instant now) const {
-    // A foreign balancer may send the next request to a server that nobody has tried.
-    const bool joins_others = attempts_ == 0 && breaker().stays_unreachable(policy(), now) &&
-                              breaker().has_waiters(now) && to_.route->balancer() != RETRY_FOREIGN;
-    return joins_others || waits_for_success(now);
-}
-
-// With "retry_hold on". On a quiet site too few requests fail to show that the upstream is down, so
-// a request keeps its last retry while nothing succeeds.
-bool Exchange::waits_for_success(Instant now) const {
-    return policy().hold.mode == HoldMode::on &&
-           (breaker().keeps_failing(policy(), now) ||
-            (attempts_ == policy().max_retries && ticket_.first_failed != never &&
-             breaker().has_only_failed_since(ticket_.first_failed)));
-}
-
-// Nothing if the request can't be held.
-std::optional<Verdict> Exchange::hold(const Facts &facts, Instant now) {
-    const Instant redirected{Millis{facts.request.held_since}};
-    const bool is_paused = target().pause().is_on(now);
-    const Instant arrived = redirected != never && !is_paused ? redirected : started_;
-    // A strict limit would end the last attempt as it begins.
-    const Instant end =
-        arrived + policy().longest_wait() - (policy().is_strict() ? policy().backoff.base : 0ms);
-
-    if (now >= end || !is_replayable() || policy().is_circuit_breaker() ||
-        has_better_than_waiting(policy(), facts) ||
-        (breaker().is_out(policy(), now) && !is_paused) || !finds_room(now)) {
-        return std::nullopt;
-    }
-    if (!was_held() && worker().held >= policy().hold.queue.value_or(UINT32_MAX)) {
-        shortage_ = worker().shortages.count(now) > 0 ? RETRY_FULL_QUEUE : RETRY_NO_SHORTAGE;
-        return std::nullopt;
-    }
-
-    ticket_.pause = &target().pause();
-    ticket_.arrived = was_held() ? ticket_.arrived : arrived;
-    ticket_.stake = replay_ == Replay::forbidden                ? Ticket::Stake::a_write
-                    : sent_ && attempt() > policy().max_retries ? Ticket::Stake::its_last_retry
-                                                                : Ticket::Stake::a_retry;
-    try {
-        worker().holding.insert(to_.route);
-        to_.route->queue(policy()).add(ticket_);
-    } catch (const std::bad_alloc &) {
-        return std::nullopt;
-    }
-    ++worker().held;
-    attempt_.pass = Pass::held;
-    breaker().note_waiters(now + policy().backoff.base);
-    start_waiting(now);
-    return Verdict{.action = RETRY_HOLD, .delay = (end - now).count()};
-}
-
 // The attempt
 
 retry_plan_t Exchange::begin(Instant now) {
@@ -309,27 +208,6 @@ bool Exchange::gives_way(const Facts &facts, Instant now) const {
            selector_.has_healthy_untried(to_, facts.servers, now);
 }
 
-void Exchange::connected(Instant now) {
-    find_host(false, now);
-    if (to_.route != nullptr) {
-        breaker().note_connection(attempt_.connecting_since, now);
-        observe(now);
-    }
-}
-
-// Logs a change of the upstream's state, unless another request has.
-RETRY_RARE void Exchange::observe(Instant now) {
-    if (const auto news = breaker().claim_news(policy(), now)) {
-        upstream().shared().outages += news->begins_outage ? 1 : 0;
-        worker().announce(
-            to_.exchange,
-            {.change = news->change,
-             .upstream = upstream().name(),
-             .cause = news->change == Change::up ? "" : breaker().last_failure().name(),
-             .duration = news->change == Change::down ? -1ms : news->lasted});
-    }
-}
-
 std::optional<Millis> Exchange::clock(retry_clock_t change, Instant now) {
     const bool has_own_limit = policy().try_timeout > 0ms;
     if (role_ != Role::live || (!has_own_limit && !policy().is_strict())) {
@@ -339,78 +217,6 @@ std::optional<Millis> Exchange::clock(retry_clock_t change, Instant now) {
         std::min(has_own_limit ? attempt_.clock.move(change, policy().try_timeout, now) : forever,
                  policy().is_strict() ? deadline() - now : forever);
     return left == forever ? std::nullopt : std::optional{std::max(left, 0ms)};
-}
-
-// Hedging
-
-Verdict Exchange::hedge(const Facts &facts, Rival *rival, Instant now) {
-    const Hedging &hedging = policy().hedge;
-    const Millis elapsed = now - attempt_.connecting_since;
-    learn(facts.request);
-    find_host(false, now);
-
-    const bool may_repeat = replay_ != Replay::forbidden && !facts.request.body_lost &&
-                            (hedging.writes || only_reads(facts.request));
-    if (!may_repeat || !has_retries() || now >= deadline() || facts.request.unwanted ||
-        to_.route == nullptr || attempt_.pass > Pass::ordinary) {
-        attempt_.hedge = Hedge::none;
-        return {RETRY_PROCEED};
-    }
-    if (rival == nullptr) {
-        return {.action = RETRY_PROCEED, .delay = std::max(elapsed / 4, 1ms).count()};
-    }
-
-    if (breaker().is_down(policy(), now) || breaker().is_out(policy(), now) ||
-        target().pause().is_on(now) || worker().room().shortage() != RETRY_NO_SHORTAGE ||
-        !to_.route->hedges().may_hedge(hedging, now)) {
-        return {RETRY_PROCEED};
-    }
-    if (!allowance_->pay_for_hedge(hedging.per_10000_requests, now)) {
-        // If stalls are too many to hedge them all, their times must not push the delay past them.
-        attempt_.hedge = Hedge::none;
-        return {RETRY_PROCEED};
-    }
-
-    to_.route->hedges().note_hedge();
-    sent_ = true;
-    attempt_.hedge = Hedge::hedged;
-    rival_ = std::construct_at(rival, Rival{attempt_, selector_});
-    selector_ = selector_.for_hedge(to_);
-    attempt_ = {.pass = Pass::ordinary,
-                .hedge = Hedge::itself,
-                .is_pending_retry = true,
-                .payment = attempt_.payment,
-                .delay = elapsed};
-    return {.action = RETRY_HEDGE, .delay = elapsed.count(), .log = true};
-}
-
-void Exchange::swap() {
-    std::swap(attempt_, rival_->attempt);
-    std::swap(selector_, rival_->selector);
-}
-
-void Exchange::drop() {
-    selector_.forget_server();
-    swap();
-    rival_ = nullptr;
-}
-
-// The current attempt has its reply.
-void Exchange::end_race(Instant now) {
-    HedgeRecord &hedges = to_.route->hedges();
-    const bool is_hedge = attempt_.hedge == Hedge::itself;
-    const Millis took = now - attempt_.connecting_since;
-
-    // A hedge that wins in the usual time shows that the first attempt stalled, and no more.
-    if (!is_hedge || took >= hedges.delay(policy().hedge).value_or(0ms)) {
-        hedges.note_time(policy().hedge, took);
-    }
-    if (rival_ != nullptr && is_hedge) {
-        hedges.note_win();
-    } else if (rival_ != nullptr) {
-        hedges.note_loss(now - rival_->attempt.connecting_since);
-    }
-    upstream().shared().hedges_won += is_hedge ? 1 : 0;
 }
 
 // Success
@@ -435,21 +241,6 @@ bool Exchange::accept(unsigned status, bool trailers_only, Instant now) {
     note_success(now);
     recover(now);
     return true;
-}
-
-void Exchange::note_success(Instant now) {
-    if (now - attempt_.connecting_since >= 1s) {
-        find_host(false, now);
-    }
-    if (to_.route != nullptr) {
-        to_.route->load().note_ending(number_on_route_);
-        to_.route->record().note_success(now - attempt_.connecting_since, now);
-        selector_.note_answer(to_, now);
-        if (!breaker().is_calm()) [[unlikely]] {
-            breaker().note_success(attempt_.connecting_since, now);
-            observe(now);
-        }
-    }
 }
 
 void Exchange::recover(Instant now) {
@@ -538,13 +329,8 @@ Verdict Exchange::judge_ending(const Facts &facts, Instant now) {
     const bool is_final_reply = is_reply(facts) && !is_listed && !may_fail_over(facts, now);
     const bool is_hedge_on_its_way =
         attempt_.hedge == Hedge::itself && !was_sent(facts) && may_fail_over(facts, now);
-    if (attempt_.hedge == Hedge::itself && was_sent(facts) && !is_final_reply &&
-        to_.route != nullptr) {
-        const Millis ran = now - attempt_.connecting_since;
-        to_.route->hedges().note_loss(ran);
-        // It has doubled work in vain, as a retry after a slow failure may.
-        allowance_->pay(std::nullopt, facts.ending.kind == RETRY_TIMEOUT || ran >= slow_failure,
-                        now);
+    if (attempt_.hedge == Hedge::itself && was_sent(facts) && !is_final_reply) {
+        note_failed_hedge(facts, now);
     }
     if (rival_ != nullptr && !is_final_reply && !is_hedge_on_its_way) {
         verdict = drop_failed(facts, is_listed ? failure : std::nullopt, now);
@@ -578,20 +364,6 @@ bool Exchange::may_fail_over(const Facts &facts, Instant now) const {
            !selector_.is_pinned() &&
            (is_replayable() || facts.stock.resends_writes || !was_sent(facts) ||
             is_sent_as_read(policy(), facts.request));
-}
-
-// The other attempt goes on.
-Verdict Exchange::drop_failed(const Facts &facts, std::optional<Failure> listed, Instant now) {
-    if (listed) {
-        const Hint hint = hint_of(facts);
-        report(facts, *listed, hint, now);
-        last_failure_ = listed;
-        if (hint) {
-            passed_hint_ = hint.declined ? Outcome::declined : Outcome::retry_after;
-        }
-    }
-    drop();
-    return {RETRY_DROP};
 }
 
 Hint Exchange::hint_of(const Facts &facts) const {
@@ -664,37 +436,6 @@ Verdict Exchange::judge_failure(const Facts &facts, Failure failure, Instant now
 bool Exchange::reached_no_server(const Facts &facts) const {
     return facts.reach <= RETRY_UNCONNECTED && !is_reply(facts) && !selector_.is_pinned() &&
            !selector_.has_withheld_server();
-}
-
-// Tells the breaker what this failure says about the upstream as a whole.
-void Exchange::report(const Facts &facts, Failure failure, Hint hint, Instant now) {
-    if (to_.route == nullptr || is_dead_pooled(facts)) {
-        return;
-    }
-    if (failure.is_rate_limit() || hint.declined || hint.wait > policy().longest_wait()) {
-        // The application is up, and has spoken.
-        breaker().note_success(attempt_.connecting_since, now);
-        observe(now);
-        return;
-    }
-
-    breaker().note_failure(failure, to_.route->record().is_mostly_good(), now);
-
-    if (reached_no_server(facts)) {
-        const bool has_untried = facts.reach == RETRY_UNCONNECTED && facts.stock.has_tries &&
-                                 !selector_.has_started_over();
-        if (!has_untried) {
-            breaker().note_unreachable(now);
-        }
-    } else if (facts.reach > RETRY_UNCONNECTED || is_reply(facts)) {
-        breaker().note_connection(attempt_.connecting_since, now);
-        if (ticket_.first_failed == never) {
-            ticket_.first_failed = now;
-            to_.route->record().note_failure();
-            breaker().note_failed_request(now);
-        }
-    }
-    observe(now);
 }
 
 // What rules out a retry, however long it waits.
@@ -880,21 +621,6 @@ Verdict Exchange::resume(const Facts &facts, Instant now) {
                                                                   : Pass::ordinary;
     }
     return attempt_.pass == Pass::undecided ? admit(facts, now) : Verdict{RETRY_PROCEED};
-}
-
-// A pause does not use up a request's time, and neither does its place in the release that follows.
-bool Exchange::waits_on_after_pause(Instant now) {
-    if (to_.route == nullptr || target().pause().until() <= ticket_.arrived) {
-        return false;
-    }
-    Pause &pause = target().pause();
-    worker().notice_end({&pause, target().name()}, to_.exchange, now);
-    if (!policy().is_strict()) {
-        const bool is_restarting = !pause.is_on(now) && !breaker().is_calm();
-        started_ = is_restarting ? std::max(started_, pause.until()) : now;
-    }
-    return pause.is_on(now) ||
-           (ticket_.state == Ticket::State::expired && !policy().is_strict() && now < deadline());
 }
 
 // The end

@@ -20,7 +20,7 @@ struct Rival {
 };
 
 // The life of one request at one upstream: events in, verdicts out. retry/exchange.h says what each
-// event means, and exchange.cpp follows them in order.
+// event means, and exchange.cpp follows them in order. Three side matters have files of their own.
 class Exchange {
 public:
     Exchange(const Policy &policy, Upstream &upstream, bool background);
@@ -81,6 +81,8 @@ private:
     // What lets the request be sent again, if anything.
     enum class Replay : std::uint8_t { forbidden, by_method, confirmed };
 
+    static constexpr Millis slow_failure = 1s;
+
     bool is_replayable() const { return !sent_ || replay_ != Replay::forbidden; }
     bool has_retries() const { return attempts_ <= policy().max_retries; }
     bool holds() const { return to_.route != nullptr && policy().holds(); }
@@ -92,27 +94,13 @@ private:
     // The upstream whose pause applies: that of its group, if it has one.
     Upstream &target() const { return *target_; }
 
-    void observe(Instant now);
-    void find_host(bool in_trouble, Instant now);
     void learn(const retry_request_facts_t &request);
-
-    std::optional<Verdict> admit_in_pause(const Facts &facts, Instant now);
-    Verdict admit_to_circuit_breaker(const Facts &facts, Instant now);
-    bool must_wait(Instant now) const;
-    bool waits_for_success(Instant now) const;
-    std::optional<Verdict> hold(const Facts &facts, Instant now);
     void count_attempt(Instant now);
-
     void count_under_way(bool is_under_way);
-
-    void end_race(Instant now);
-    void note_success(Instant now);
     void recover(Instant now);
 
     Verdict judge_ending(const Facts &facts, Instant now);
     bool may_fail_over(const Facts &facts, Instant now) const;
-    void report(const Facts &facts, Failure failure, Hint hint, Instant now);
-    Verdict drop_failed(const Facts &facts, std::optional<Failure> listed, Instant now);
     Hint hint_of(const Facts &facts) const;
     Verdict judge_unlisted(const Facts &facts, Instant now);
     Verdict judge_failure(const Facts &facts, Failure failure, Instant now);
@@ -128,13 +116,31 @@ private:
     bool finds_room(Instant now);
     void start_waiting(Instant now);
     void stop_waiting(Instant now);
-    bool waits_on_after_pause(Instant now);
 
     Verdict refuse(const Facts &facts, Instant now);
     Verdict give_up(Outcome outcome, const Facts &facts, Instant now);
     Verdict conclude(Outcome outcome, retry_action_t action, Instant now);
     void refund(bool succeeded, Instant now);
     void settle(Outcome outcome);
+
+    // exchange_health.cpp
+    void find_host(bool in_trouble, Instant now);
+    void note_success(Instant now);
+    void report(const Facts &facts, Failure failure, Hint hint, Instant now);
+    void observe(Instant now);
+
+    // exchange_holding.cpp
+    std::optional<Verdict> admit_in_pause(const Facts &facts, Instant now);
+    Verdict admit_to_circuit_breaker(const Facts &facts, Instant now);
+    bool must_wait(Instant now) const;
+    bool waits_for_success(Instant now) const;
+    std::optional<Verdict> hold(const Facts &facts, Instant now);
+    bool waits_on_after_pause(Instant now);
+
+    // exchange_hedging.cpp
+    Verdict drop_failed(const Facts &facts, std::optional<Failure> listed, Instant now);
+    void end_race(Instant now);
+    void note_failed_hedge(const Facts &facts, Instant now);
 
     Ticket ticket_;  // first: the hold queue wakes the request by this address
     Destination to_;
