@@ -118,6 +118,9 @@ def test_a_frozen_server_is_avoided_before_any_timeout(nginx, upstream):
     frozen.wait_for_hits(3)
     slowest = max(float(record["request_time"]) for record in nginx.access_log(3))
     time.sleep(max(1.05, 10 * slowest))
+    for _ in range(2):
+        nginx.send()
+    frozen.wait_for_hits(4)
     frozen.script(503)
     frozen.hits.clear()
     assert_avoided(nginx, frozen, time.monotonic())

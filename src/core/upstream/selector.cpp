@@ -37,7 +37,7 @@ bool keeps_clients(const Destination &to) {
 
 // A frozen server fails nothing until nginx's timeouts fire, so its silence has to count.
 void check_silence(const Destination &to, Server &server, Instant now) {
-    const Millis silence = server.silence(now);
+    const Millis silence = server.silence();
     const Record &record = to.route->record();
     // The longest time is that of long polls, if there are any.
     if (silence >= shortest_silence && !keeps_clients(to) &&

@@ -41,6 +41,7 @@ public:
         if (unanswered_++ == 0) {
             silent_since_ = now;
         }
+        last_asked_ = now;
         if (is_counted_) {
             under_way_.add(1);
         }
@@ -48,14 +49,15 @@ public:
     void note_answer() { unanswered_ = 0; }
     void note_end(Result result, bool was_answered);
 
-    // For how long requests have been under way with no answer to any.
-    Millis silence(Instant now) const { return unanswered_ == 0 ? 0ms : now - silent_since_; }
+    // For how long it has been getting requests and answering none. A lull adds nothing.
+    Millis silence() const { return unanswered_ == 0 ? 0ms : last_asked_ - silent_since_; }
     // Makes failures of those requests.
     ServerHealth::Failures take_unanswered();
 
 private:
     ServerSlot *slot_ = nullptr;
     Instant silent_since_;
+    Instant last_asked_;
     std::uint32_t unanswered_ = 0;
     bool is_alone_ = false;
     bool is_counted_ = false;
