@@ -229,6 +229,12 @@ static void end_race(ngx_retry_ctx_t *ctx, ngx_retry_race_t *race) {
 }
 
 void ngx_retry_go_on_with_other(ngx_retry_ctx_t *ctx) {
+    ngx_peer_connection_t *first = &ctx->race->first->peer;
+
+    /* The first attempt's balancer does not know that the hedge has tried a server. */
+    if (ctx->attempt.is_hedge && ctx->upstream->request_sent && first->tries > 1) {
+        first->tries--;
+    }
     swap(ctx, ctx->race);
     end_race(ctx, ctx->race);
 }
