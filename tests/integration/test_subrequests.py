@@ -5,6 +5,7 @@ import re
 import pytest
 
 from support.config import HTTP11, PARKED, QUICK
+from support.hedging import HEDGED
 from support.steps import CLOSE, HANG, MAINTENANCE, Reply
 from support.upstream import all_hits, group
 
@@ -83,6 +84,41 @@ def test_includes_keep_their_order_and_their_own_settings(nginx, upstream, wait)
         location /c {{ proxy_pass http://{quick}; {QUICK} }}""")
     assert nginx.get("/page.html").text == "1 A 2 upstream 503 3 C 4"
     assert [len(each.hits) for each in (slow, off, quick)] == [3, 1, 2]
+
+
+@pytest.mark.parametrize("passing", [
+    "proxy_pass http://{}; proxy_set_header Wanted $uri;",
+    "set $wanted $uri; proxy_pass http://{}; proxy_set_header Wanted $wanted;",
+    "set $wanted $uri; proxy_pass http://{}$wanted; proxy_set_header Wanted $wanted;"])
+def test_the_hedge_of_an_include_asks_for_that_include(nginx, upstream, passing):
+    stalling = ["/part/a"]
+
+    def answer(hit):
+        wanted = hit.headers["Wanted"]
+        return HANG if wanted in stalling and stalling.pop() else Reply(body=wanted.encode())
+
+    api = upstream(answer)
+    include(nginx, '[virtual="/part/a"] [virtual="/part/b"]',
+            f"location /part {{ {passing.format(api)} {HEDGED} }}")
+    assert nginx.get("/page.html").text == "/part/a /part/b"
+
+
+def test_a_rebuilt_include_does_not_get_the_query_of_another(nginx, upstream):
+    api = upstream(lambda hit: 503 if hit.headers["Attempt"] == "1" else Reply(
+        body=f"({hit.headers['Query']})".encode()))
+    include(nginx, '[virtual="/a"] [virtual="/b?query"]', f"""
+        location /a {{ proxy_pass http://{api}; retry on; retry_backoff base=30ms;
+            proxy_set_header Attempt $retry_attempt; proxy_set_header Query $args; }}
+        location /b {{ return 200 $args; }}""")
+    assert nginx.get("/page.html").text == "(None) query"
+
+
+def test_the_hedge_of_a_mirrored_request_is_not_the_mirrors(nginx, upstream):
+    api, copy = upstream(HANG, 200), upstream()
+    nginx.start(f"mirror /copy; proxy_pass http://{api}; proxy_set_header Wanted $uri; {HEDGED}",
+                server=f"location /copy {{ proxy_pass http://{copy}; proxy_set_header Own $uri; }}")
+    assert nginx.get("/page").status == 200
+    assert [hit.headers["Wanted"] for hit in api.hits] == ["/page", "/page"]
 
 
 def test_an_include_into_a_variable_gets_the_last_attempt_only(nginx, upstream):

@@ -33,7 +33,7 @@ ngx_int_t ngx_retry_save_origin(ngx_retry_ctx_t *ctx) {
     ctx->origin.first_entry = r->upstream_states ? r->upstream_states->nelts : 0;
 
     /* Subrequests share their variables with the main request, and may set them during a wait. */
-    if ((r == r->main && r->posted_requests == NULL) || !needs_rebuilding(ctx)) {
+    if (r == r->main && r->posted_requests == NULL) {
         return NGX_OK;
     }
     ctx->origin.variables = ngx_retry_copy_variables(r);
@@ -44,7 +44,7 @@ void ngx_retry_restore_variables(ngx_retry_ctx_t *ctx) {
     ngx_http_variable_value_t *saved = ctx->origin.variables;
 
     for (size_t i = 0; saved && i < ngx_retry_count_variables(ctx->request); i++) {
-        if (saved[i].valid) {
+        if (saved[i].valid || saved[i].not_found) {
             ctx->request->variables[i] = saved[i];
         }
     }
@@ -60,6 +60,9 @@ static ngx_int_t rebuild(ngx_retry_ctx_t *ctx) {
     if (pinned == NULL) {
         return NGX_ERROR;
     }
+
+    /* Another subrequest may have run since the rewind, during a wait for the cache lock. */
+    ngx_retry_restore_variables(ctx);
 
     for (size_t i = 0; i < count; i++) {
         pinned[i] = v[i].valid && v[i].no_cacheable && !ngx_retry_is_per_attempt(r, i);
