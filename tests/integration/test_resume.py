@@ -8,11 +8,12 @@ from random import Random
 
 import pytest
 
+from support.binary import needs_nginx
 from support.channels import BREAKS, BUFFERING, PROTOCOLS, each_protocol, speaking
 from support.config import QUICK
 from support.files import MISMATCHES, broken, cut, file, mismatched
 from support.rounds import digest
-from support.steps import Reply
+from support.steps import Raw, Reply
 from support.transfers import Http1Transfer, each_client
 from support.upstream import group
 from support.waiting import eventually, lasted
@@ -171,6 +172,30 @@ def test_a_hint_is_waited_for(start, get):
     api = start("", HALF, Reply(503, {"Retry-After": "0.2"}), FILE)
     assert_whole(get())
     assert lasted(api.gaps[1], 0.2)
+
+
+def test_a_failed_remainder_whose_body_stalls_is_retried(start, get):
+    api = start("", HALF, broken(Reply(503), 1, "stall"), FILE)
+    assert_whole(get())
+    assert len(api.hits) == 3
+
+
+@needs_nginx(1, 29, 0)
+@pytest.mark.parametrize("settings", ["", "early_hints 1;"])
+def test_early_hints_before_the_remainder_are_dropped(nginx, upstream, get, settings):
+    hints = b"HTTP/1.1 103 Early Hints\r\nLink: </style.css>; rel=preload\r\n\r\n"
+    head = b'HTTP/1.1 200 OK\r\nETag: "v1"\r\nContent-Length: 100000\r\n\r\n'
+    api = upstream(Raw(head + CONTENT[:50_000]), lambda hit: Raw(hints * 2, then=FILE(hit)))
+    nginx.start(f"proxy_pass http://{api}; {QUICK} {settings}")
+    assert_whole(get())
+
+
+@each_buffering
+@each_protocol(["http/2"])
+def test_bytes_beyond_the_length_never_reach_the_client(nginx, start, buffering):
+    start(buffering, Reply(200, {"ETag": '"v1"', "Content-Length": 4}, b"bodyEXCESS"))
+    with Http1Transfer(nginx).socket as connection:
+        assert b"EXCESS" not in b"".join(iter(lambda: connection.recv(4096), b""))
 
 
 def test_the_time_limit_counts_from_the_break(start, get):

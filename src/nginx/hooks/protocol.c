@@ -1,6 +1,7 @@
 #include "../internals/cache.h"
 #include "../internals/race.h"
 #include "../internals/repeat.h"
+#include "../internals/rewind.h"
 #include "../lifecycle.h"
 #include "hooks.h"
 
@@ -66,6 +67,15 @@ static NGX_RETRY_HOT ngx_int_t process_header(ngx_http_request_t *r) {
 
     ngx_int_t rc = ctx->wrapped.process_header(r);
     hook_process_header(ctx);
+
+#ifdef NGX_HTTP_UPSTREAM_EARLY_HINTS
+    /* They would come in the middle of a resumed reply, or from an attempt that may lose. */
+    while (rc == NGX_HTTP_UPSTREAM_EARLY_HINTS && (ctx->join || ctx->race)) {
+        ngx_retry_drop_early_hints(r);
+        rc = ctx->wrapped.process_header(r);
+        hook_process_header(ctx);
+    }
+#endif
     return ngx_retry_is_active(ctx) ? ngx_retry_on_header(ctx, rc) : rc;
 }
 

@@ -19,9 +19,26 @@ bool ngx_retry_can_join(ngx_retry_ctx_t *ctx) {
 static ngx_event_pipe_input_filter_pt http2_pipe_filter;
 static ngx_int_t (*http2_filter)(void *data, ssize_t bytes);
 
+static off_t size_of(ngx_chain_t *cl) {
+    off_t size = 0;
+
+    for (; cl; cl = cl->next) {
+        size += ngx_buf_size(cl->buf);
+    }
+    return size;
+}
+
+/* The filters queue bytes beyond Content-Length before they fail. Those must not be sent. */
+static ngx_int_t check_length(ngx_http_request_t *r, off_t queued) {
+    off_t length = r->upstream->headers_in.content_length_n;
+    return ngx_retry_ctx(r->upstream)->passed + queued <= length ? NGX_OK : NGX_ERROR;
+}
+
 static ngx_int_t pipe_filter(ngx_event_pipe_t *pipe, ngx_buf_t *b) {
     if (!pipe->upstream_error && http2_pipe_filter(pipe, b) == NGX_ERROR) {
         pipe->upstream_error = 1;
+        return check_length(pipe->input_ctx,
+                            size_of(pipe->in) + size_of(pipe->writing) + size_of(pipe->out));
     }
     return NGX_OK;
 }
@@ -31,6 +48,7 @@ static ngx_int_t unbuffered_filter(void *data, ssize_t bytes) {
 
     if (!r->upstream->error && http2_filter(r, bytes) == NGX_ERROR) {
         r->upstream->error = 1;
+        return check_length(r, size_of(r->upstream->out_bufs));
     }
     return NGX_OK;
 }

@@ -90,11 +90,32 @@ static ngx_int_t reset_input(ngx_http_request_t *r, ngx_http_upstream_t *u) {
     u->upgrade = 0;
     u->error = 0;
 
+    /* A resumed reply has set it. nginx would neither send the request nor time the answer. */
+    u->header_sent = 0;
+
     ngx_memzero(&u->headers_in, sizeof(ngx_http_upstream_headers_in_t));
     u->headers_in.content_length_n = -1;
     u->headers_in.last_modified_time = -1;
 
     return reuse_lists(r, u, headers, trailers);
+}
+
+/* As ngx_http_upstream_process_early_hints(), without what it does to the client's header. */
+void ngx_retry_drop_early_hints(ngx_http_request_t *r) {
+    ngx_http_upstream_t *u = r->upstream;
+    u_char *start = u->buffer.start;
+
+    u->headers_in = (ngx_http_upstream_headers_in_t){.headers = u->headers_in.headers,
+                                                     .trailers = u->headers_in.trailers,
+                                                     .content_length_n = -1,
+                                                     .last_modified_time = -1};
+    empty_list(&u->headers_in.headers);
+
+#if (NGX_HTTP_CACHE)
+    start += r->cache ? r->cache->header_start : 0;
+#endif
+    u->buffer.last = ngx_movemem(start, u->buffer.pos, u->buffer.last - u->buffer.pos);
+    u->buffer.pos = start;
 }
 
 void ngx_retry_prepare_body_file(ngx_retry_ctx_t *ctx) {
