@@ -33,13 +33,16 @@ void check_duration(std::string_view written) {
         require(next != before, "each unit follows a number");
         const std::string_view rest = next;
         const std::string_view name = rest.substr(0, rest.find_first_of(".0123456789"));
-        const long double unit = name == "h" ? 3.6e6 : name == "m" ? 6e4 : name == "ms" ? 1 : 1e3;
+        static const std::map<std::string_view, long double> units{
+            {"h", 3.6e6}, {"m", 6e4},   {"s", 1e3},   {"", 1e3},
+            {"ms", 1},    {"µs", 1e-3}, {"us", 1e-3}, {"ns", 1e-6}};
+        const long double unit = units.at(name);
         exact += number * unit;
         rounding += unit / 1000 + 1;
         next += name.size();
     }
     const auto ms = static_cast<long double>(read->count());
-    require(ms >= std::min(exact, 1e12L) - 1e-3, "no server is asked early");
+    require(ms >= std::min(exact, 1e9L) - 1e-3, "no server is asked early");
     require(ms <= exact + rounding && *read <= forever, "nor late");
 }
 

@@ -34,6 +34,17 @@ TEST(Duration, IsReadAsGoPrintsItAndRoundedUp) {
     EXPECT_EQ(duration("2.5"), 2500);
 }
 
+TEST(Duration, BelowAMillisecondIsOne) {
+    for (const char *brief : {"500µs", "999.5us", "1ns"}) {
+        EXPECT_EQ(duration(brief), 1) << brief;
+    }
+    EXPECT_EQ(duration("2500us"), 3);
+    EXPECT_EQ(wait_for({{"x-ratelimit-reset-requests", "6m0s"},
+                        {"x-ratelimit-reset-tokens", "600µs"},
+                        {"x-ratelimit-remaining-tokens", "0"}}),
+              1);
+}
+
 TEST(Duration, NonsenseIsNoDurationAndAHugeOneStaysHuge) {
     for (const char *wrong :
          {"", "s", ".s", "-1s", "1m30", "1d", "1.2.3s", "1e3s", "1,5s", "1ss"}) {

@@ -90,6 +90,17 @@ std::optional<Millis> parse_duration(std::string_view text) {
         return seconds;
     }
 
+    // Go uses these only alone.
+    for (const auto &[unit, in_a_millisecond] :
+         {std::pair<std::string_view, int>{"µs", 1'000}, {"us", 1'000}, {"ns", 1'000'000}}) {
+        const std::size_t digits = text.size() - std::min(unit.size(), text.size());
+        if (equal_ignoring_case(text.substr(digits), unit)) {
+            const auto count = parse_decimal(trim(text.substr(0, digits)), 0, forever.count());
+            return count ? std::optional{Millis{(*count + in_a_millisecond - 1) / in_a_millisecond}}
+                         : std::nullopt;
+        }
+    }
+
     Millis total{};
     while (!(text = trim(text)).empty()) {
         const std::string_view number = text.substr(0, text.find_first_not_of(".0123456789"));
