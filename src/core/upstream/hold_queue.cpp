@@ -1,7 +1,7 @@
 #include "core/upstream/hold_queue.hpp"
 
 #include <algorithm>
-#include <ranges>
+#include <iterator>
 
 #include "core/upstream/room.hpp"
 
@@ -97,9 +97,11 @@ void HoldQueue::probe(Breaker &breaker, const retry_worker_t &worker, Instant no
 
     // The newest are the least likely to ask for a URL that is broken anyway.
     const auto newest = [&](Ticket::Stake stake) -> Ticket * {
-        auto tickets = tickets_ | std::views::values | std::views::reverse | std::views::take(100);
-        const auto found = std::ranges::find(tickets, stake, &Ticket::stake);
-        return found == tickets.end() ? nullptr : *found;
+        const auto end =
+            std::next(tickets_.rbegin(), std::min<std::ptrdiff_t>(std::ssize(tickets_), 100));
+        const auto found = std::find_if(
+            tickets_.rbegin(), end, [&](const auto &each) { return each.second->stake == stake; });
+        return found == end ? nullptr : found->second;
     };
     Ticket *write = newest(Ticket::Stake::a_write);
     if (write != nullptr && breaker.claim_write_probe(base, now)) {
