@@ -25,11 +25,15 @@ struct retry_gateway_s : retry::Gateway {
 
 namespace retry::api {
 
-static_assert(sizeof(Exchange) <= sizeof(retry_exchange_t) &&
-              alignof(Exchange) <= alignof(retry_exchange_t) &&
-              std::is_standard_layout_v<Exchange> && std::is_trivially_destructible_v<Exchange>);
+// The shim provides the memory, and frees it without a word.
+template <typename Object, typename Storage>
+constexpr bool fits_in =
+    sizeof(Object) <= sizeof(Storage) &&
+    std::alignment_of_v<Object> <=
+        std::alignment_of_v<Storage> &&std::is_trivially_destructible_v<Object>;
 
-static_assert(sizeof(Rival) <= sizeof(retry_rival_t) && std::is_trivially_destructible_v<Rival>);
+static_assert(fits_in<Exchange, retry_exchange_t> && std::is_standard_layout_v<Exchange>);
+static_assert(fits_in<Rival, retry_rival_t>);
 
 template <typename Handle>
 struct Behind;

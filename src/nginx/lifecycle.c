@@ -220,7 +220,7 @@ static bool route(ngx_retry_ctx_t *ctx) {
     }
 
     if (ctx->host) {
-        retry_exchange_host(&ctx->exchange, ngx_retry_text(host->host), host->port,
+        retry_exchange_host(&ctx->exchange, ngx_retry_text(ctx->host->host), ctx->host->port,
                             ngx_retry_now());
     } else if (ctx->group) {
         retry_exchange_route(&ctx->exchange, host ? ctx->group->route : gate->route);

@@ -58,6 +58,7 @@ static int64_t parse_date(retry_text_t text) {
 
 ngx_int_t ngx_retry_start_worker(ngx_cycle_t *cycle, retry_gateway_t *gateway,
                                  retry_worker_t callbacks) {
+    ngx_log_t *log = cycle->log;
     struct rlimit limit;
 
     descriptor_limit = getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
@@ -70,7 +71,7 @@ ngx_int_t ngx_retry_start_worker(ngx_cycle_t *cycle, retry_gateway_t *gateway,
     callbacks.parse_date = parse_date;
 
     if (!retry_gateway_attach(gateway, (size_t)ngx_process_slot, ngx_pid, &callbacks)) {
-        ngx_log_error(NGX_LOG_EMERG, cycle->log, 0, "retry: could not start in this process");
+        ngx_log_error(NGX_LOG_EMERG, log, 0, "retry: could not start in this process");
         return NGX_ERROR;
     }
     return NGX_OK;

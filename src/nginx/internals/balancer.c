@@ -89,7 +89,9 @@ ngx_int_t ngx_retry_list_addresses(ngx_retry_ctx_t *ctx) {
     }
 
     /* The list is this request's own, so a bench would only keep its retries from an address. */
-    for (ngx_http_upstream_rr_peer_t *each = server_list(ctx)->peer; each; each = each->next) {
+    ngx_http_upstream_rr_peer_data_t *round_robin = ctx->upstream->peer.data;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): init_host() has set it. */
+    for (ngx_http_upstream_rr_peer_t *each = round_robin->peers->peer; each; each = each->next) {
         each->max_fails = 0;
     }
     return NGX_OK;
@@ -122,7 +124,7 @@ ngx_int_t ngx_retry_start_balancer(ngx_retry_ctx_t *ctx, bool keeps_tries) {
     ngx_http_upstream_t *u = ctx->upstream;
     ngx_uint_t tries = u->peer.tries;
 
-    if (ctx->host) {
+    if (ctx->group == NULL) {
         ngx_http_upstream_rr_peer_data_t *round_robin = u->peer.data;
 
         u->peer.tries = round_robin->peers->number;
@@ -146,7 +148,8 @@ ngx_int_t ngx_retry_continue_balancer(ngx_retry_ctx_t *ctx, bool starts_over) {
     }
 
     /* Only nginx's own balancers are known to cope with being asked when they have no tries. */
-    if (ctx->wrapped.get_peer == NULL || starts_over || (ctx->tries == 0 && !server_list(ctx))) {
+    bool is_foreign = ctx->group && !ctx->group->has_server_list;
+    if (ctx->wrapped.get_peer == NULL || starts_over || (ctx->tries == 0 && is_foreign)) {
         return ngx_retry_start_balancer(ctx, false);
     }
     ctx->upstream->peer.tries = ngx_max(ctx->tries, 1);
@@ -155,10 +158,11 @@ ngx_int_t ngx_retry_continue_balancer(ngx_retry_ctx_t *ctx, bool starts_over) {
 
 /* nginx's balancers point to the name in their list, so that is a server's handle. */
 const void *ngx_retry_offer_handle(ngx_retry_ctx_t *ctx) {
+    if (ctx->group && !ctx->group->is_steered) {
+        return NULL;
+    }
     bool is_fixed = ctx->group && !ctx->group->resolves;
-    bool is_known =
-        (ctx->host || ctx->group->is_steered) && (is_fixed || !server_list(ctx)->single);
-    return is_known ? ctx->upstream->peer.name : NULL;
+    return is_fixed || !server_list(ctx)->single ? ctx->upstream->peer.name : NULL;
 }
 
 void ngx_retry_give_back_offer(ngx_retry_ctx_t *ctx) {

@@ -20,7 +20,8 @@ static ngx_buf_t *block_with_room(ngx_retry_ctx_t *ctx, size_t wanted) {
         return newest->buf;
     }
 
-    size_t size = ngx_max(wanted, newest ? 2 * (size_t)ngx_buf_size(newest->buf) : 0);
+    size_t doubled = newest ? 2 * (size_t)ngx_buf_size(newest->buf) : 0;
+    size_t size = ngx_max(wanted, doubled);
     ngx_chain_t *cl = ngx_alloc_chain_link(ctx->request->pool);
     ngx_buf_t *block =
         ngx_create_temp_buf(ctx->request->pool, ngx_min(size, (size_t)ctx->body.room));
