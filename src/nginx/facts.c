@@ -24,6 +24,17 @@ retry_ending_t ngx_retry_failure_ending(ngx_retry_ctx_t *ctx) {
                             NGX_HTTP_BAD_GATEWAY};
 }
 
+/*
+ * proxy_http_version 2 keeps it to itself that a header has ended its stream, until its body filter
+ * is set up. That may be done twice.
+ */
+static bool has_stream_ended(ngx_retry_ctx_t *ctx) {
+    ngx_http_upstream_t *u = ctx->upstream;
+
+    return ctx->pass == NGX_RETRY_PROXY && u->conf->preserve_output &&
+           (u->input_filter_init(u->input_filter_ctx) != NGX_OK || u->length == 0);
+}
+
 bool ngx_retry_is_body_due(ngx_retry_ctx_t *ctx) {
     ngx_http_request_t *r = ctx->request;
     ngx_http_upstream_t *u = ctx->upstream;
@@ -31,7 +42,7 @@ bool ngx_retry_is_body_due(ngx_retry_ctx_t *ctx) {
 
     /* nginx would take a full buffer for too large a header. */
     if (u->buffer.pos < u->buffer.last || u->buffer.last == u->buffer.end ||
-        u->headers_in.content_length_n == 0) {
+        u->headers_in.content_length_n == 0 || has_stream_ended(ctx)) {
         return false;
     }
 

@@ -6,6 +6,7 @@ import pytest
 
 from support.channels import BUFFERING, PROTOCOLS, Broken, each_protocol, speaking
 from support.config import QUICK
+from support.http2 import Http2Upstream
 from support.steps import Reply
 from support.transfers import Http1Transfer, each_client
 from support.waiting import lasted
@@ -124,6 +125,13 @@ class TestNoBodyIsDue:
         api = start(settings, Broken(200, {"X-Accel-Redirect": "/file"}, how="stall"),
                     server="location /file { return 200 file; }")
         assert (nginx.get().text, len(api.hits)) == ("file", 1)
+
+    @each_protocol(["grpc", "http/2"])
+    @pytest.mark.parametrize("method", ["GET", "POST"])
+    def test_a_header_that_ends_its_stream(self, nginx, upstream, protocol, settings, method):
+        api = upstream(Reply(200, body=b""), kind=Http2Upstream)
+        nginx.start(protocol.to(api, f"{QUICK} {settings}"))
+        assert (nginx.request(method).status, len(api.hits)) == (200, 1)
 
     def test_auth_request(self, nginx, start, settings):
         nginx.write("html/private", "secret")
