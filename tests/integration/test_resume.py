@@ -95,6 +95,16 @@ def test_so_is_an_http2_stream_that_the_server_ends(start, get, buffering, how):
     assert_whole(get())
 
 
+@each_buffering
+@each_protocol(["fastcgi"])
+@pytest.mark.parametrize("keep", ["on", "off"])
+def test_so_is_a_fastcgi_request_that_ends_early(start, get, buffering, keep):
+    short = Reply(200, {"ETag": '"v1"', "Content-Length": len(CONTENT)}, CONTENT[:50_000])
+    api = start(f"{buffering} fastcgi_keep_conn {keep};", short, FILE)
+    assert_whole(get())
+    assert ranges(api) == [None, "bytes=50000-99999"]
+
+
 def test_the_clients_own_range_is_resumed(start, get):
     api = start("", cut(FILE, 500), FILE)
     got = get(headers={"range": "bytes=1000-2999"})

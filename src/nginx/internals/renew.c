@@ -27,8 +27,11 @@ ngx_int_t ngx_retry_renew_protocol(ngx_retry_ctx_t *ctx) {
     bool has_old_frames = nginx_version < 1029007 && ctx->pass == NGX_RETRY_GRPC &&
                           ctx->attempt.touched_protocol && !ctx->upstream->keepalive;
 
+    /* reinit_request() is not meant for after a body. FastCGI would ignore the next one. */
+    bool has_read_body = ctx->join && ctx->attempt.touched_protocol;
+
     /* The filters that frame a streamed body remember that they have sent the header. */
-    if (!has_old_frames && !ctx->attempt.took_body) {
+    if (!has_old_frames && !has_read_body && !ctx->attempt.took_body) {
         return NGX_OK;
     }
 
