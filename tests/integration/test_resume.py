@@ -8,7 +8,7 @@ from random import Random
 
 import pytest
 
-from support.binary import needs_nginx
+from support.binary import LOAD_MODULE, load_debian_modules, needs_debian_modules, needs_nginx
 from support.channels import BREAKS, BUFFERING, PROTOCOLS, each_protocol, speaking
 from support.config import QUICK
 from support.files import MISMATCHES, broken, cut, file, mismatched
@@ -227,6 +227,18 @@ def test_a_filter_finds_a_text_that_the_break_divides(start, get):
     page = file(b"hay needle hay")
     start("sub_filter needle PIN;", cut(page, 7), page)
     assert_whole(get(), b"hay PIN hay")
+
+
+@each_client
+@needs_debian_modules
+def test_a_filter_that_holds_the_header_back_still_sends_it(nginx, start, get):
+    page = file(b"<page>only the text</page>", **{"Content-Type": "text/xml"})
+    sheet = nginx.write("text.xsl", """
+        <stylesheet version="1.0" xmlns="http://www.w3.org/1999/XSL/Transform">
+        <output method="text"/></stylesheet>""")
+    start(f"xslt_stylesheet {sheet};", cut(page, 10), page,
+          load=load_debian_modules("ngx_http_xslt_filter") + LOAD_MODULE)
+    assert_whole(get(), b"only the text")
 
 
 @each_client

@@ -166,7 +166,8 @@ ngx_int_t ngx_retry_start_swallowing_header(ngx_retry_ctx_t *ctx) {
     ngx_http_request_t *r = ctx->request;
 
     ngx_retry_set_accel(r, ctx->origin.accel);
-    ctx->join->sent_header = r->headers_out;
+    ctx->join->header = r->headers_out;
+    ctx->join->is_header_sent = r->header_sent;
     ngx_memzero(&r->headers_out, sizeof(ngx_http_headers_out_t));
     r->header_sent = 0;
     swallowing = ctx;
@@ -178,8 +179,8 @@ bool ngx_retry_stop_swallowing_header(ngx_http_request_t *r) {
     if (swallowing == NULL || swallowing->request != r) {
         return false;
     }
-    r->headers_out = swallowing->join->sent_header;
-    r->header_sent = 1;
+    r->headers_out = swallowing->join->header;
+    r->header_sent = swallowing->join->is_header_sent;
     swallowing = NULL;
     return true;
 }

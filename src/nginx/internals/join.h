@@ -12,7 +12,10 @@
 struct ngx_retry_join_s {
     retry_remainder_t remainder;
     ngx_event_pipe_t pipe;
-    ngx_http_headers_out_t sent_header; /* while the remainder's own is being swallowed */
+
+    /* Kept here while the remainder's own header is being swallowed */
+    ngx_http_headers_out_t header;
+    bool is_header_sent; /* xslt and image_filter hold it back until the body is whole */
 };
 
 /* Whether the reply that is under way is of a kind whose bytes can be counted and continued. */
