@@ -42,7 +42,7 @@ bool ngx_retry_is_body_due(ngx_retry_ctx_t *ctx) {
 
     /* nginx would take a full buffer for too large a header. */
     if (u->buffer.pos < u->buffer.last || u->buffer.last == u->buffer.end ||
-        u->headers_in.content_length_n == 0 || has_stream_ended(ctx)) {
+        u->headers_in.content_length_n == 0) {
         return false;
     }
 
@@ -50,7 +50,22 @@ bool ngx_retry_is_body_due(ngx_retry_ctx_t *ctx) {
     return !u->headers_in.x_accel_redirect && !r->header_only && !r->post_action &&
            r->method != NGX_HTTP_HEAD &&
            !ngx_retry_has_prefix((ngx_str_t){head->last - head->start, head->start},
-                                 ngx_retry_literal("HEAD "));
+                                 ngx_retry_literal("HEAD ")) &&
+           !has_stream_ended(ctx);
+}
+
+/*
+ * A reply without a length may be a stream, whose client waits for the header before it causes the
+ * first event. nginx sends a header by itself in HTTP/2 and HTTP/3, and with postpone_output 0.
+ */
+bool ngx_retry_can_delay_header(ngx_retry_ctx_t *ctx) {
+    ngx_http_request_t *r = ctx->request;
+    ngx_http_upstream_t *u = ctx->upstream;
+    ngx_http_core_loc_conf_t *clcf = ngx_http_get_module_loc_conf(r, ngx_http_core_module);
+
+    bool is_sent_at_once =
+        r == r->main && (r->http_version >= NGX_HTTP_VERSION_20 || clcf->postpone_output == 0);
+    return u->buffering && (u->headers_in.content_length_n > 0 || !is_sent_at_once);
 }
 
 /* nginx takes a FastCGI server's close for the end of the reply, whatever its length. */

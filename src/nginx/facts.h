@@ -18,6 +18,8 @@ retry_ending_t ngx_retry_failure_ending(ngx_retry_ctx_t *ctx);
 
 /* A header has just been parsed, and a body is to follow of which nothing has come. */
 bool ngx_retry_is_body_due(ngx_retry_ctx_t *ctx);
+/* Whether that header can wait for its body without keeping the client from anything. */
+bool ngx_retry_can_delay_header(ngx_retry_ctx_t *ctx);
 /* Whether a reply that nginx ends with this code has been cut off, and not by its client. */
 bool ngx_retry_is_cut(ngx_retry_ctx_t *ctx, ngx_int_t rc);
 

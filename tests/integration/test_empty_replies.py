@@ -8,7 +8,7 @@ from support.channels import BUFFERING, PROTOCOLS, Broken, each_protocol, speaki
 from support.config import QUICK
 from support.http2 import Http2Upstream
 from support.steps import Reply
-from support.transfers import Http1Transfer, each_client
+from support.transfers import Http1Transfer, Http2Transfer, each_client
 from support.waiting import lasted
 
 EMPTY_REPLY = "retry_when error timeout empty_reply;"
@@ -101,6 +101,13 @@ def test_without_empty_reply_an_unbuffered_header_is_passed_on_at_once(nginx, st
 def test_so_is_one_that_turns_buffering_off_itself(nginx, start):
     start("", Broken(200, {"X-Accel-Buffering": "no"}, how="stall"))
     assert Http1Transfer(nginx).read_head().status == 200
+
+
+@pytest.mark.parametrize("client, settings", [
+    (Http2Transfer, ""), (Http1Transfer, "postpone_output 0;")], ids=["client 2", "unpostponed"])
+def test_so_is_that_of_a_buffered_stream_where_nginx_would(nginx, start, client, settings):
+    start(settings, Broken(200, EVENTS | {"Transfer-Encoding": "chunked"}, how="stall"))
+    assert client(nginx).read_head().status == 200
 
 
 @pytest.mark.parametrize("settings", ["", EMPTY_REPLY], ids=["default", "empty_reply"])
