@@ -66,6 +66,7 @@ typedef struct {
     bool resends_writes; /* *_next_upstream lists non_idempotent */
     bool serves_stale;
     bool caches;
+    bool has_passed_header; /* which the module has held back for its body */
     retry_page_t page;
     retry_page_t page_for_503;
 } retry_stock_facts_t;
@@ -253,8 +254,12 @@ typedef enum {
     RETRY_AWAIT_BODY_IN_TIME /* the attempt's clock runs on */
 } retry_await_t;
 
-/* A header has come, but nothing of the body that it promises. framed: its end will be marked. */
-retry_await_t retry_exchange_awaits_body(const retry_exchange_t *exchange, unsigned status,
+/*
+ * A header has come, but nothing of the body that it promises. buffered: the client has no use for
+ * the header alone. framed: the body's end will be marked.
+ */
+retry_await_t retry_exchange_awaits_body(retry_exchange_t *exchange,
+                                         const retry_request_facts_t *request, unsigned status,
                                          bool buffered, bool framed);
 /*
  * A reply has come. Returns whether it is a plain success; if not, ask

@@ -91,9 +91,10 @@ void retry_exchange_drop(retry_exchange_t *exchange) {
     core(exchange).drop();
 }
 
-retry_await_t retry_exchange_awaits_body(const retry_exchange_t *exchange, unsigned status,
+retry_await_t retry_exchange_awaits_body(retry_exchange_t *exchange,
+                                         const retry_request_facts_t *request, unsigned status,
                                          bool buffered, bool framed) {
-    return core(exchange).awaits_body(status, buffered, framed);
+    return core(exchange).awaits_body(*request, status, buffered, framed);
 }
 
 bool retry_exchange_accept(retry_exchange_t *exchange, unsigned status, bool trailers_only,

@@ -186,15 +186,17 @@ static retry_stock_facts_t stock_facts(ngx_retry_ctx_t *ctx, retry_ending_t endi
     ngx_http_request_t *r = ctx->request;
     ngx_http_upstream_t *u = ctx->upstream;
     bool is_reply = ending.kind == RETRY_REPLY;
+    bool has_passed_header = ctx->connection.awaits_body && !ctx->connection.replied;
 
     return (retry_stock_facts_t){
-        .may_fail_over = may_fail_over(r, u, condition(ending)),
+        .may_fail_over = !has_passed_header && may_fail_over(r, u, condition(ending)),
         .has_tries = u->peer.tries > 1,
         .limits_tries = u->conf->next_upstream_tries != 0,
         .resends_writes = (u->conf->next_upstream & NGX_HTTP_UPSTREAM_FT_NON_IDEMPOTENT) != 0,
         .serves_stale = ngx_retry_serves_stale(r, u, condition(ending), is_reply),
         .caches = ctx->phase == NGX_RETRY_ATTEMPT && ctx->connection.replied &&
                   ngx_retry_cache_validity(r, u, ending.status) != 0,
+        .has_passed_header = has_passed_header,
         .page = !is_reply || u->conf->intercept_errors ? ngx_retry_error_page(r, ending.status)
                                                        : RETRY_NO_PAGE,
         .page_for_503 = ngx_retry_error_page(r, NGX_HTTP_SERVICE_UNAVAILABLE),

@@ -397,8 +397,9 @@ static RETRY_RARE bool await_body(ngx_retry_ctx_t *ctx) {
     bool framed = u->headers_in.content_length_n > 0 || u->headers_in.chunked ||
                   protocol == RETRY_HTTP2 || protocol == RETRY_FASTCGI;
 
-    retry_await_t await = retry_exchange_awaits_body(&ctx->exchange, u->headers_in.status_n,
-                                                     ngx_retry_can_delay_header(ctx), framed);
+    retry_request_facts_t request = ngx_retry_request_facts(ctx);
+    retry_await_t await = retry_exchange_awaits_body(
+        &ctx->exchange, &request, u->headers_in.status_n, ngx_retry_can_delay_header(ctx), framed);
     if (await == RETRY_ACCEPT_NOW) {
         return false;
     }

@@ -4,11 +4,12 @@ import threading
 
 import pytest
 
-from support.channels import BUFFERING, PROTOCOLS, Broken, each_protocol, speaking
+from support.channels import BUFFERING, PROTOCOLS, Broken, ChannelUpstream, each_protocol, speaking
 from support.config import QUICK
 from support.http2 import Http2Upstream
 from support.steps import Reply
 from support.transfers import Http1Transfer, Http2Transfer, each_client
+from support.upstream import group
 from support.waiting import lasted
 
 EMPTY_REPLY = "retry_when error timeout empty_reply;"
@@ -62,6 +63,33 @@ def test_an_unconfirmed_write_is_not_repeated(nginx, start):
     got = Http1Transfer(nginx, "POST", upload=0).read()
     assert got.status == 502 or not got.whole
     assert len(api.hits) == 1
+
+
+@pytest.mark.parametrize("settings", ["", EMPTY_REPLY], ids=["default", "empty_reply"])
+def test_non_idempotent_does_not_confirm_one_that_has_its_header(nginx, upstream, settings):
+    first, second = upstream(Broken(201), kind=ChannelUpstream), upstream()
+    nginx.start(f"proxy_pass http://api; proxy_next_upstream error non_idempotent; {QUICK}"
+                + settings, http=group(first, f"{second} backup"))
+    Http1Transfer(nginx, "POST", upload=0).read()
+    assert (len(first.hits), len(second.hits)) == (1, 0)
+
+
+def test_its_status_reaches_the_client_and_no_fallback_sends_it_again(nginx, upstream, start):
+    spare = upstream()
+    start("error_page 502 = @spare;", Broken(201),
+          server=f"location @spare {{ proxy_pass http://{spare}; }}")
+    got = Http1Transfer(nginx, "POST", upload=0).read()
+    assert (got.status, got.whole, len(spare.hits)) == (201, False, 0)
+
+
+@pytest.mark.parametrize("how", ["close", "stall"])
+def test_max_fails_does_not_count_a_server_that_has_sent_its_header(nginx, upstream, how):
+    first, second = upstream(Broken(how=how), 200, kind=ChannelUpstream), upstream()
+    nginx.start(f"proxy_pass http://api; proxy_read_timeout 200ms; {QUICK}",
+                server="location /stock { proxy_pass http://api; }", http=group(first, second))
+    assert nginx.get().status == 200
+    assert nginx.statuses(4, uri="/stock") == {200}
+    assert len(first.hits) > 1
 
 
 @pytest.mark.parametrize("how", ["close", "stall"])

@@ -222,14 +222,20 @@ std::optional<Millis> Exchange::clock(retry_clock_t change, Instant now) {
 // Success
 
 // Without framing, a close is how an empty body ends.
-retry_await_t Exchange::awaits_body(unsigned status, bool buffered, bool framed) const {
+retry_await_t Exchange::awaits_body(const retry_request_facts_t &request, unsigned status,
+                                    bool buffered, bool framed) {
     if (role_ != Role::live || status / 100 != 2 || status == 204 || status == 205) {
         return RETRY_ACCEPT_NOW;
     }
     if (policy().when.empty_reply && (framed || status == 200)) {
         return RETRY_AWAIT_BODY_IN_TIME;
     }
-    return buffered && framed ? RETRY_AWAIT_BODY : RETRY_ACCEPT_NOW;
+    if (!buffered || !framed || request.body_lost) {
+        return RETRY_ACCEPT_NOW;
+    }
+    // A write that can't be retried must not turn into a 502, for which error_page may resend it.
+    learn(request);
+    return replay_ != Replay::forbidden ? RETRY_AWAIT_BODY : RETRY_ACCEPT_NOW;
 }
 
 bool Exchange::accept(unsigned status, bool trailers_only, Instant now) {
@@ -343,9 +349,10 @@ Verdict Exchange::judge_ending(const Facts &facts, Instant now) {
         selector_.leave_pool();
     }
 
-    // As in nginx, a status counts only where it would be failed over. Our own limits never do.
-    verdict.blames =
-        is_reply(facts) ? facts.stock.may_fail_over && facts.stock.has_tries : !facts.expired;
+    // As in nginx, a status counts only where it would be failed over, and a break after the header
+    // does not. Our own limits never do.
+    verdict.blames = is_reply(facts) ? facts.stock.may_fail_over && facts.stock.has_tries
+                                     : !facts.expired && !facts.stock.has_passed_header;
     if (role_ == Role::dry_run && verdict.action != RETRY_FAILOVER) {
         verdict.action = RETRY_STAND_ASIDE;
         verdict.mark_exhausted = false;

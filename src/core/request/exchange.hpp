@@ -47,7 +47,8 @@ public:
     void swap();
     void drop();
 
-    retry_await_t awaits_body(unsigned status, bool buffered, bool framed) const;
+    retry_await_t awaits_body(const retry_request_facts_t &request, unsigned status, bool buffered,
+                              bool framed);
     bool accept(unsigned status, bool trailers_only, Instant now);
     Verdict judge(const Facts &facts, Instant now);
     Verdict resume(const Facts &facts, Instant now);
