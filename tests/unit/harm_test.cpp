@@ -121,7 +121,7 @@ TEST(NoHarm, ToSessionsUnderHashBesideABrokenUrl) {
                       .traffic = {{.per_second = 15, .clients = 30}, bad(50, 0ms, 503)},
                       .servers = std::vector<Behaviour>(3)};
     for (const Fate &fate : play(scene).fates) {
-        ASSERT_TRUE(!fate.traffic->is_good || fate.server == fate.client % 3);
+        ASSERT_TRUE(!fate.traffic.is_good || fate.server == fate.client % 3);
     }
 }
 

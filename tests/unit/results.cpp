@@ -8,7 +8,7 @@ namespace {
 std::vector<Millis> sorted_times(const Results &results, const Selection &among, bool only_served) {
     std::vector<Millis> times;
     for (const Fate &fate : results.fates) {
-        if (fate.traffic->is_good && among(fate) && (fate.status == 200 || !only_served)) {
+        if (fate.traffic.is_good && among(fate) && (fate.status == 200 || !only_served)) {
             times.push_back(fate.took);
         }
     }

@@ -82,7 +82,7 @@ private:
              time < static_cast<double>(scene_.lasts.count());) {
             for (unsigned count = 0; count < traffic.burst; ++count) {
                 Client &client = clients_.emplace_back();
-                client.fate = {&traffic, Millis{std::llround(time)},
+                client.fate = {traffic, Millis{std::llround(time)},
                                fraction(random) < traffic.posts, random() % traffic.clients,
                                random() % scene_.config.workers};
                 agenda_.after(client.fate.arrived, [this, &client] { arrive(client); });
@@ -117,9 +117,9 @@ private:
 
     void arrive(Client &client) {
         const Fate &fate = client.fate;
-        if (fate.traffic->is_bystander && keep_connections(client, 2)) {
-            in_this_step(client, fate.traffic->takes, [this, &client] { answer(client, 200); });
-        } else if (!fate.traffic->is_bystander && keep_connections(client, 1)) {
+        if (fate.traffic.is_bystander && keep_connections(client, 2)) {
+            in_this_step(client, fate.traffic.takes, [this, &client] { answer(client, 200); });
+        } else if (!fate.traffic.is_bystander && keep_connections(client, 1)) {
             client.call =
                 std::make_unique<Call>(cluster_, Request{.method = fate.is_post ? "POST" : "GET",
                                                          .worker = fate.worker,
@@ -194,7 +194,7 @@ private:
         client.call->connected();
         end_after(client, scene_.read_timeout, timed_out);
 
-        const Traffic &traffic = *client.fate.traffic;
+        const Traffic &traffic = client.fate.traffic;
         servers_[client.fate.server].serve(traffic.takes, traffic.status,
                                            [this, &client, step = client.step](unsigned status) {
                                                if (step == client.step) {

@@ -37,7 +37,7 @@ struct Scene {
 
 // What became of one request.
 struct Fate {
-    const Traffic *traffic;
+    Traffic traffic;
     Millis arrived;
     bool is_post;
     std::size_t client;
@@ -68,7 +68,6 @@ struct Results {
     std::size_t connections_between(Millis from, Millis to) const;
 };
 
-// The results point into the scene.
 Results play(const Scene &scene);
 
 }  // namespace retry::test
