@@ -1,8 +1,13 @@
 find_package(GTest REQUIRED)
 
+# Optimising the tests themselves costs more time than it saves.
+add_compile_options(-O0)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+link_libraries(retry_core GTest::gtest_main)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(retry_tests ${sources})
-target_link_libraries(retry_tests PRIVATE retry_core GTest::gtest_main)
-set_target_properties(retry_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
-# Optimising the tests themselves costs more time than it saves.
-target_compile_options(retry_tests PRIVATE -O0)
+
+# All that ThreadSanitizer needs.
+add_executable(retry_thread_tests EXCLUDE_FROM_ALL threads_test.cpp balancer.cpp call.cpp cluster.cpp)
+set_target_properties(retry_thread_tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
