@@ -657,7 +657,15 @@ static void on_client_event(ngx_http_request_t *r) {
     ngx_retry_ctx_t *ctx = ngx_http_get_module_ctx(r, ngx_http_retry_module);
     ngx_connection_t *c = r->connection;
 
-    if (ctx == NULL || !ngx_retry_is_active(ctx) || !ngx_retry_minds_client(ctx)) {
+    if (ctx == NULL || !ngx_retry_is_active(ctx)) {
+        ngx_http_block_reading(r);
+        return;
+    }
+
+    /* HTTP/2 sets it again for each piece of the body. */
+    stop_body_timer(r);
+
+    if (!ngx_retry_minds_client(ctx)) {
         ngx_http_block_reading(r);
         return;
     }
@@ -669,7 +677,6 @@ static void on_client_event(ngx_http_request_t *r) {
         ngx_http_finalize_request(r, NGX_HTTP_CLIENT_CLOSED_REQUEST);
         return;
     }
-    stop_body_timer(r);
     ngx_http_test_reading(r);
 }
 

@@ -43,6 +43,20 @@ def start(nginx, upstream, tls, protocol):
 
 
 @each_client
+@pytest.mark.parametrize("ignores", ["on", "off"])
+def test_client_body_timeout_does_not_run_during_a_wait(nginx, start, client, ignores):
+    api = start(f"{CONFIRMED} client_body_timeout 500ms; proxy_ignore_client_abort {ignores};",
+                Reply(503, {"Retry-After": "0.8"}, after_bytes=1), 200)
+    upload = client(nginx, "POST", upload=3)
+    upload.write(b"a")
+    nginx.retry_lines(1)
+    upload.write(b"b")
+    api.wait_for_hits(2)
+    upload.write(b"c", end=True)
+    assert (upload.read().status, api.hits[1].body) == (200, b"abc")
+
+
+@each_client
 @each_protocol(STREAMING)
 def test_after_an_early_503_the_next_attempt_gets_every_byte_once(nginx, start, client):
     api = start(CONFIRMED, Reply(503, after_bytes=30_000), 200)
