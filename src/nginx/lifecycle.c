@@ -76,14 +76,20 @@ static void time_attempt(ngx_retry_ctx_t *ctx, retry_msec_t limit, retry_msec_t 
 }
 
 static retry_msec_t time_left(ngx_retry_ctx_t *ctx) {
-    return retry_exchange_clock(&ctx->exchange, RETRY_CLOCK_READ, ngx_retry_now());
+    return ctx->connection.is_untimed
+               ? -1
+               : retry_exchange_clock(&ctx->exchange, RETRY_CLOCK_READ, ngx_retry_now());
+}
+
+/* While two attempts race, the first has a timer of its own. */
+static bool owns_timer(ngx_retry_ctx_t *ctx) {
+    return ctx->race == NULL || ctx->attempt.is_hedge;
 }
 
 static void move_clock(ngx_retry_ctx_t *ctx, retry_clock_t change) {
     retry_msec_t limit = retry_exchange_clock(&ctx->exchange, change, ngx_retry_now());
 
-    /* While two attempts race, the request's timer is the hedge's. */
-    if (!ctx->attempt.timer_is_for_hedge && (ctx->race == NULL || ctx->attempt.is_hedge)) {
+    if (owns_timer(ctx) && !ctx->attempt.timer_is_for_hedge && !ctx->connection.is_untimed) {
         set_timer(ctx, limit);
     }
 }
@@ -406,10 +412,11 @@ static RETRY_RARE bool await_body(ngx_retry_ctx_t *ctx) {
 
     ngx_retry_debug(ctx, "awaits the body");
     ctx->connection.awaits_body = true;
+    ctx->connection.is_untimed = await == RETRY_AWAIT_BODY;
     ctx->connection.header_time = ngx_current_msec - u->start_time;
     ngx_add_timer(u->peer.connection->read, u->conf->read_timeout);
-    if (ctx->race == NULL) {
-        time_attempt(ctx, await == RETRY_AWAIT_BODY ? -1 : time_left(ctx), -1);
+    if (owns_timer(ctx)) {
+        time_attempt(ctx, time_left(ctx), -1);
     }
     return true;
 }

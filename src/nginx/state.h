@@ -77,7 +77,8 @@ typedef struct {
     bool expired;
     bool blamed;
     bool awaits_body;
-    uint32_t header_time; /* while it does */
+    bool is_untimed;      /* its header has ended the attempt's time limit */
+    uint32_t header_time; /* set with awaits_body */
     retry_frames_t frames;
 } ngx_retry_connection_t;
 

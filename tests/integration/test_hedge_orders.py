@@ -1,5 +1,7 @@
 """Every order of events between two attempts ends in one reply, and leaves nothing behind."""
 
+import time
+
 import pytest
 
 from support.binary import needs_nginx
@@ -316,6 +318,17 @@ def test_the_one_that_is_left_keeps_its_time_limit(track, race):
     loser.close()
     assert only_response(client).problem()["attempts"] == 2
     track.assert_clean()
+
+
+@pytest.mark.parametrize("other", ["stalls", "fails"])
+def test_the_time_limit_of_either_ends_with_its_header(track, race, other):
+    client, winner, loser = race(f"{HEDGED} retry_max 1; retry_try_timeout 400ms;")
+    winner.answer("", 200, {"Content-Length": 6})
+    if other == "fails":
+        loser.close()
+    time.sleep(0.5)
+    winner.write(b"winner")
+    assert_won(track, client)
 
 
 def test_a_strict_deadline_ends_both(nginx, track):

@@ -107,6 +107,9 @@ static void on_first_timer(ngx_event_t *timer) {
     ngx_retry_race_t *race = ngx_retry_owner(timer, ngx_retry_race_t, first_timer);
     ngx_connection_t *c = race->first->peer.connection;
 
+    if (race->connection.is_untimed) {
+        return;
+    }
     race->connection.expired = true;
     c->read->timedout = 1;
     c->write->timedout = 1;
