@@ -799,6 +799,11 @@ static void consider_hedge(ngx_retry_ctx_t *ctx) {
     ngx_retry_prepare_body_file(ctx);
     ngx_retry_restore_variables(ctx);
 
+    /* nginx has left the handler that streams the body, which would send the hedge unconnected. */
+    if (ctx->request->request_body_no_buffering && !ngx_retry_minds_client(ctx)) {
+        ctx->request->read_event_handler = ngx_http_block_reading;
+    }
+
     if (ngx_retry_start_race(ctx, race, limit) == NGX_OK) {
         start_upstream(ctx);
     } else {

@@ -10,7 +10,7 @@ from support import servers
 from support.grpc_peer import GrpcClient, GrpcUpstream
 from support.hedging import HEDGED, LATE, hedges, only_response
 from support.http2 import Http2Upstream
-from support.steps import Close, Reply, pause
+from support.steps import HANG, Close, Reply, pause
 from support.upstream import group
 from support.waiting import eventually
 from test_protocols import DIRECTIVES, METHOD, PROTOCOLS
@@ -95,6 +95,20 @@ def test_the_first_wins_while_its_hedge_shakes_hands(nginx, upstream, tls):
     answers.set()
     assert only_response(client).status == 200
     eventually(lambda: not silent.open_connections)
+
+
+def test_an_event_of_the_client_leaves_a_hedge_alone_while_it_connects(nginx, upstream):
+    api, gone = upstream(HANG, 200), upstream()
+    gone.drop_syns()
+    nginx.start(f"""proxy_pass http://api; {WRITES} proxy_request_buffering off;
+        proxy_ignore_client_abort on; proxy_connect_timeout 300ms; proxy_read_timeout 3s;""",
+                http=group(api, gone))
+    client = nginx.send("DELETE", "/", {"Content-Length": 5})
+    api.wait_for_hits(1)
+    client.write(b"order")
+    nginx.retry_lines(1)
+    client.write(b"\r\n")
+    assert (client.response().status, api.hits[1].body) == (200, b"order")
 
 
 @pytest.mark.parametrize("buffering", ["on", "off"])
