@@ -33,7 +33,7 @@ static ngx_int_t attach(ngx_http_request_t *r, ngx_retry_loc_conf_t *conf, ngx_r
         }
         ctx->pass = pass;
         ctx->origin.handler = own_handlers[pass];
-        ctx->origin.captures = captures;
+        ctx->origin.handler_captures = captures;
         ngx_retry_hook_protocol(ctx);
     }
 

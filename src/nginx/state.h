@@ -45,7 +45,8 @@ typedef struct {
 /* What the first attempt started from, and each later one starts from again. */
 typedef struct {
     ngx_http_handler_pt handler;
-    ngx_retry_captures_t captures;
+    ngx_retry_captures_t handler_captures;
+    ngx_retry_captures_t request_captures;
     ngx_chain_t *request_bufs;
     ngx_buf_t *head;
     ngx_http_variable_value_t *variables;

@@ -58,6 +58,28 @@ def test_a_regex_in_retry_idempotent_does_not_change_captures(nginx, upstream):
     assert api.hits[0].headers["X-User"] == "ada"
 
 
+@pytest.mark.parametrize("settings", ["", "retry_idempotent $tenant;"])
+def test_nor_does_a_regex_that_does_not_match(nginx, upstream, settings):
+    api = upstream(503, 200)
+    nginx.start(http=f"map $http_tenant $tenant {{ ~^t-(.+) $1; default api; }} {group(api)}",
+                server=f"""location ~ ^/users/(.+) {{
+                    proxy_pass http://$tenant/$1; add_header X-User $1; {QUICK} {settings}
+                }}""")
+    assert nginx.get("/users/ada", {"Tenant": "none"}).headers["X-User"] == "ada"
+    assert [hit.uri for hit in api.hits] == ["/ada"] * 2
+
+
+def test_a_regex_in_the_balancers_key_does_not_change_a_rebuilt_request(nginx, upstream):
+    api = upstream(503, 200)
+    nginx.start(server=f"""location ~ ^/users/(.+) {{
+                    proxy_pass http://api; proxy_set_header X-User $1; proxy_cache pages; {QUICK}
+                }}""",
+                http="proxy_cache_path cache keys_zone=pages:1m; map $http_key $key { ~^k(.+) $1; }"
+                + group(api, balancer="hash $key;"))
+    assert nginx.get("/users/ada", {"Key": "kbob"}).status == 200
+    assert [hit.headers["X-User"] for hit in api.hits] == ["ada"] * 2
+
+
 def test_a_variable_that_a_mirror_sets_later_does_not_change_an_attempt(nginx, upstream):
     mirrored = threading.Event()
     api, copy = upstream(Reply(503, delay=mirrored), 200), upstream()

@@ -7,8 +7,7 @@ ngx_http_upstream_t *ngx_retry_run_handler_again(ngx_retry_ctx_t *ctx) {
     ngx_http_request_t *r = ctx->request;
     bool streamed = r->request_body_no_buffering;
 
-    ngx_retry_captures_t captures = ngx_retry_protect_captures(r);
-    ngx_retry_restore_captures(r, ctx->origin.captures);
+    ngx_retry_captures_t captures = ngx_retry_revive_captures(r, ctx->origin.handler_captures);
 
     /* Or ngx_http_upstream_create() would close it. */
     r->upstream = NULL;

@@ -28,6 +28,7 @@ void ngx_retry_keep_request(ngx_retry_ctx_t *ctx) {
 ngx_int_t ngx_retry_save_origin(ngx_retry_ctx_t *ctx) {
     ngx_http_request_t *r = ctx->request;
 
+    ctx->origin.request_captures = ngx_retry_protect_captures(r);
     ctx->origin.accel = ngx_retry_accel(r);
     ctx->origin.cacheable = ctx->upstream->cacheable;
     ctx->origin.first_entry = r->upstream_states ? r->upstream_states->nelts : 0;
@@ -78,8 +79,12 @@ static ngx_int_t rebuild(ngx_retry_ctx_t *ctx) {
     bool reading_body = r->reading_body;
     r->reading_body = r->request_body_no_buffering;
 
+    /* A map in the balancer's key may have changed $1 since. */
+    ngx_retry_captures_t captures = ngx_retry_revive_captures(r, ctx->origin.request_captures);
+
     ngx_int_t rc = ctx->wrapped.create_request(r);
 
+    ngx_retry_restore_captures(r, captures);
     r->reading_body = reading_body;
 
     for (size_t i = 0; i < count; i++) {

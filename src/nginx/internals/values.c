@@ -1,9 +1,29 @@
 #include "values.h"
 
+#if (NGX_PCRE)
+
+/* r->realloc_captures would not do: a regex that does not match then leaves $1 uninitialized. */
+static void copy_captures(ngx_http_request_t *r) {
+    ngx_http_core_main_conf_t *cmcf = ngx_http_get_module_main_conf(r, ngx_http_core_module);
+    int *copy = ngx_palloc(r->pool, cmcf->ncaptures * sizeof(int));
+
+    if (copy) {
+        ngx_memcpy(copy, r->captures, r->ncaptures * sizeof(int));
+        r->captures = copy;
+        r->realloc_captures = 0;
+    }
+}
+
+#endif
+
 ngx_retry_captures_t ngx_retry_protect_captures(ngx_http_request_t *r) {
 #if (NGX_PCRE)
     ngx_retry_captures_t saved = {r->captures, r->captures_data, r->ncaptures, r->realloc_captures};
-    r->realloc_captures = 1;
+
+    /* The first two are the whole match, which a regex without groups counts but does not store. */
+    if (r->ncaptures > 2) {
+        copy_captures(r);
+    }
     return saved;
 #else
     return (ngx_retry_captures_t){0};
@@ -17,6 +37,15 @@ void ngx_retry_restore_captures(ngx_http_request_t *r, ngx_retry_captures_t save
     r->captures_data = saved.data;
     r->realloc_captures = saved.shared;
 #endif
+}
+
+ngx_retry_captures_t ngx_retry_revive_captures(ngx_http_request_t *r,
+                                               ngx_retry_captures_t earlier) {
+    ngx_retry_captures_t current = ngx_retry_protect_captures(r);
+
+    ngx_retry_restore_captures(r, earlier);
+    ngx_retry_protect_captures(r);
+    return current;
 }
 
 size_t ngx_retry_count_variables(ngx_http_request_t *r) {

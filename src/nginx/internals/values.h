@@ -5,8 +5,13 @@
 
 #include "../state.h"
 
-/* A map with regular expressions would change the $1 that the location's own directives use. */
+/*
+ * A map with regular expressions would change the $1 that the location's own directives use. This
+ * returns the captures, and lets the request go on with a copy.
+ */
 ngx_retry_captures_t ngx_retry_protect_captures(ngx_http_request_t *r);
+/* The same, but it goes on with a copy of earlier ones. */
+ngx_retry_captures_t ngx_retry_revive_captures(ngx_http_request_t *r, ngx_retry_captures_t earlier);
 void ngx_retry_restore_captures(ngx_http_request_t *r, ngx_retry_captures_t saved);
 
 size_t ngx_retry_count_variables(ngx_http_request_t *r);
