@@ -7,7 +7,7 @@
 
 static ngx_http_handler_pt own_handlers[NGX_RETRY_NO_PASS];
 
-/* Then nginx starts the upstream itself, when the body is complete. */
+/* If so, nginx starts the upstream itself when the body is complete. */
 static bool is_reading_whole_body(ngx_http_request_t *r) {
     ngx_http_request_body_t *rb = r->request_body;
     return rb && rb->rest >= 0 && !rb->last_saved && !r->reading_body;

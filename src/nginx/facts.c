@@ -25,8 +25,8 @@ retry_ending_t ngx_retry_failure_ending(ngx_retry_ctx_t *ctx) {
 }
 
 /*
- * proxy_http_version 2 keeps it to itself that a header has ended its stream, until its body filter
- * is set up. That may be done twice.
+ * With proxy_http_version 2, only input_filter_init() tells that a header has ended its stream. It
+ * does no harm that nginx calls it again.
  */
 static bool has_stream_ended(ngx_retry_ctx_t *ctx) {
     ngx_http_upstream_t *u = ctx->upstream;
@@ -95,7 +95,7 @@ retry_protocol_t ngx_retry_protocol(ngx_retry_ctx_t *ctx) {
     static const retry_protocol_t protocols[] = {RETRY_HTTP1, RETRY_FASTCGI, RETRY_UWSGI,
                                                  RETRY_SCGI,  RETRY_HTTP2,   RETRY_MEMCACHED};
 
-    /* proxy_pass can speak HTTP/2, which alone has to write after the header. */
+    /* Only HTTP/2 sets preserve_output, so that shows proxy_http_version 2. */
     return ctx->upstream->conf->preserve_output ? RETRY_HTTP2 : protocols[ctx->pass];
 }
 
@@ -139,7 +139,7 @@ retry_page_t ngx_retry_error_page(ngx_http_request_t *r, ngx_uint_t status) {
     return RETRY_NO_PAGE;
 }
 
-/* The word of *_next_upstream and *_cache_use_stale for an ending. */
+/* The flag that stands for an ending in *_next_upstream and *_cache_use_stale. */
 static ngx_uint_t condition(retry_ending_t ending) {
     switch (ending.kind == RETRY_REPLY ? ending.status : ending.kind) {
         case RETRY_ERROR:

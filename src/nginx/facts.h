@@ -5,7 +5,7 @@
 
 #include "state.h"
 
-/* After an ending, the balancer must not have been told of it yet. */
+/* Call this before peer.free, which changes the tries and the servers' standing. */
 retry_facts_t ngx_retry_gather(ngx_retry_ctx_t *ctx, retry_ending_t ending);
 /* When no attempt has just ended. */
 retry_facts_t ngx_retry_gather_for_outage(ngx_retry_ctx_t *ctx);

@@ -43,7 +43,7 @@ static void enter(ngx_retry_ctx_t *ctx, ngx_retry_phase_t phase) {
         ((const char *[]){"attempt", "drain", "leave", "wait", "look-up", "reply", "done"})[phase]);
 }
 
-/* This runs before the access log is written. A cleanup of the pool would be too late. */
+/* A request's cleanups run before the access log is written. Those of its pool run too late. */
 static void add_cleanup(ngx_retry_ctx_t *ctx) {
     ngx_http_request_t *main = ctx->request->main;
 
@@ -53,7 +53,7 @@ static void add_cleanup(ngx_retry_ctx_t *ctx) {
     }
 }
 
-/* The request's one timer limits an attempt or a drain, or ends a wait. Negative stops it. */
+/* The request's one timer limits an attempt or a drain, or ends a wait. -1 only stops it. */
 static void set_timer(ngx_retry_ctx_t *ctx, retry_msec_t delay) {
     /* ngx_add_timer() would ignore a change of less than 300 ms. */
     if (ctx->timer.timer_set) {
@@ -109,7 +109,7 @@ static void let_go(ngx_retry_ctx_t *ctx, ngx_retry_phase_t phase) {
     }
 }
 
-/* Nothing may be sent again. nginx would fail over if a write failed even after the header. */
+/* Leaves the ending to nginx, but not the failover, which it would try even after a header. */
 static void pass(ngx_retry_ctx_t *ctx) {
     ngx_http_upstream_t *u = ctx->upstream;
 
@@ -261,7 +261,7 @@ ngx_int_t ngx_retry_on_request(ngx_retry_ctx_t *ctx) {
         }
     }
 
-    /* Without a host of its own, nginx goes to the gate. */
+    /* nginx then calls the gate's peer.init, instead of resolving the host itself. */
     ctx->upstream->resolved = NULL;
     return NGX_OK;
 }
@@ -277,7 +277,7 @@ ngx_int_t ngx_retry_on_attempt(ngx_retry_ctx_t *ctx) {
     ngx_retry_enter_gate(ctx);
 
     if (ctx->attempt.has_begun) {
-        /* It is back from a look-up. */
+        /* The attempt was put aside until the resolver answered. */
         return ngx_retry_continue_balancer(ctx, false);
     }
 
@@ -533,7 +533,7 @@ static RETRY_RARE void on_close_without_reply(ngx_retry_ctx_t *ctx, ngx_int_t rc
     }
 
     if (ctx->phase == NGX_RETRY_ATTEMPT && ctx->race && rc == NGX_HTTP_INTERNAL_SERVER_ERROR) {
-        /* nginx lacked something for one attempt, which need not end the other. */
+        /* One attempt ran out of memory or sockets, which need not end the other. */
         retry_exchange_drop(&ctx->exchange);
         leave(ctx, &(retry_verdict_t){RETRY_DROP});
     }
@@ -555,7 +555,7 @@ void ngx_retry_on_close(ngx_retry_ctx_t *ctx, ngx_int_t rc) {
 
     ngx_retry_note_pooled(u);
 
-    /* nginx has timed the header when the body began. */
+    /* nginx was told of the header only when the body began, and has timed that instead. */
     if (ctx->connection.awaits_body && ctx->connection.replied) {
         u->state->header_time = ctx->connection.header_time;
     }
@@ -651,7 +651,7 @@ RETRY_RARE ngx_int_t ngx_retry_on_closed(ngx_retry_ctx_t *ctx) {
 static void end_drain(ngx_retry_ctx_t *ctx) {
     ngx_http_request_t *r = ctx->request;
 
-    /* The cleanup closes the attempt without a word, and takes one reference. */
+    /* The upstream's cleanup closes the attempt, sends nothing, and releases one reference. */
     enter(ctx, NGX_RETRY_WAIT);
     ngx_retry_settle_cache(ctx, ctx->leave.action == RETRY_DESCRIBE);
     r->main->count++;
@@ -669,7 +669,7 @@ static void on_client_event(ngx_http_request_t *r) {
         return;
     }
 
-    /* HTTP/2 sets it again for each piece of the body. */
+    /* HTTP/2 starts that timer again for each piece of the body. */
     stop_body_timer(r);
 
     if (!ngx_retry_minds_client(ctx)) {
@@ -687,7 +687,7 @@ static void on_client_event(ngx_http_request_t *r) {
     ngx_http_test_reading(r);
 }
 
-/* If not, the request has been ended or given to someone else, and the module has let go of it. */
+/* Returns false, and lets go of the request, if it has been ended or redirected meanwhile. */
 static bool still_waits(ngx_retry_ctx_t *ctx) {
     ngx_http_request_t *r = ctx->request;
 
@@ -799,7 +799,7 @@ static void consider_hedge(ngx_retry_ctx_t *ctx) {
     ngx_retry_prepare_body_file(ctx);
     ngx_retry_restore_variables(ctx);
 
-    /* nginx has left the handler that streams the body, which would send the hedge unconnected. */
+    /* The handler that streamed the body is still set. It would write to a connecting hedge. */
     if (ctx->request->request_body_no_buffering && !ngx_retry_minds_client(ctx)) {
         ctx->request->read_event_handler = ngx_http_block_reading;
     }
@@ -828,7 +828,7 @@ static void on_timer(ngx_event_t *timer) {
         return;
     }
 
-    /* The handlers that these two call run posted requests. */
+    /* Both of these call a handler that runs the posted requests itself. */
     if (ctx->phase == NGX_RETRY_ATTEMPT) {
         ngx_retry_expire_connection(ctx);
         return;

@@ -62,7 +62,7 @@ ngx_retry_ctx_t *ngx_retry_create_state(ngx_http_request_t *r, ngx_retry_loc_con
         return NULL;
     }
 
-    /* This one calls memset(), which is faster than the loop that the compiler would make. */
+    /* This calls memset(), which is faster than the loop that ngx_memzero() compiles to. */
     ngx_explicit_memzero(ctx, sizeof(*ctx));
     ctx->request = r;
     ctx->upstream = r->upstream;

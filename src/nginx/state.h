@@ -68,7 +68,7 @@ typedef struct {
     bool is_hedge;
     bool timer_is_for_hedge;
     bool touched_protocol;
-    bool took_body; /* a streamed one */
+    bool took_body; /* it has consumed some of a streamed body */
 } ngx_retry_attempt_t;
 
 /* Replaced whole for each connection of an attempt. */
@@ -95,7 +95,7 @@ typedef struct {
 typedef struct ngx_retry_join_s ngx_retry_join_t;
 typedef struct ngx_retry_race_s ngx_retry_race_t;
 
-/* What follows once nginx has closed an attempt, and what it was kept from seeing meanwhile. */
+/* The verdict to carry out once nginx has closed an attempt, and the fields that divert.c hid. */
 typedef struct {
     ngx_msec_t resume_at;
     retry_action_t action : 8; /* RETRY_PROCEED for a look-up */
@@ -118,8 +118,8 @@ typedef struct {
     ngx_resolver_ctx_t *lookup;
     ngx_retry_phase_t phase;
     ngx_retry_pass_t pass;
-    uint32_t tries;         /* that the balancer had left */
-    uint32_t hidden_method; /* while nginx is led past the cache */
+    uint32_t tries;         /* peer.tries, as the balancer last left it */
+    uint32_t hidden_method; /* r->method, while it is changed to skip the cache */
     bool keeps_file;
     bool counts_passed;
 
@@ -131,7 +131,7 @@ typedef struct {
     ngx_retry_body_t body;
     ngx_retry_join_t *join; /* NULL until a reply is resumed */
     ngx_retry_race_t *race; /* NULL unless two attempts are under way */
-    off_t passed;           /* of the reply's body, to the output filters */
+    off_t passed;           /* bytes of the reply's body that the output filters have got */
 
     ngx_str_t trace_id;
     ngx_queue_t connecting;

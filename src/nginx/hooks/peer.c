@@ -31,7 +31,7 @@ NGX_RETRY_HOT ngx_int_t ngx_retry_init_peer(ngx_http_request_t *r,
     ngx_retry_ctx_t *ctx = ngx_retry_ctx(u);
     ngx_retry_group_t *group = ((ngx_retry_gate_t *)us)->group;
 
-    /* retry_bypass holds. */
+    /* The request has no state, because retry_bypass applies to it. */
     if (ctx == NULL && group) {
         u->upstream = group->conf;
         return group->conf->peer.init(r, group->conf);

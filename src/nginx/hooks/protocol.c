@@ -13,7 +13,7 @@ static NGX_RETRY_HOT ngx_int_t create_request(ngx_http_request_t *r) {
         ngx_retry_share_cache(ctx);
     }
 
-    /* Within an attempt, a balancer has changed the request, as Lua's may. */
+    /* A balancer, such as Lua's, may build the request again in the middle of an attempt. */
     bool is_recreated = r->upstream->cleanup != NULL;
 
     ngx_int_t rc = ctx->attempt.is_repeat && !is_recreated ? ngx_retry_repeat_request(ctx)
@@ -69,7 +69,7 @@ static NGX_RETRY_HOT ngx_int_t process_header(ngx_http_request_t *r) {
     hook_process_header(ctx);
 
 #ifdef NGX_HTTP_UPSTREAM_EARLY_HINTS
-    /* They would come in the middle of a resumed reply, or from an attempt that may lose. */
+    /* A 103 would land in the middle of a resumed reply, or come from an attempt that may lose. */
     while (rc == NGX_HTTP_UPSTREAM_EARLY_HINTS && (ctx->join || ctx->race)) {
         ngx_retry_drop_early_hints(r);
         rc = ctx->wrapped.process_header(r);

@@ -88,7 +88,7 @@ ngx_int_t ngx_retry_list_addresses(ngx_retry_ctx_t *ctx) {
         return NGX_ERROR;
     }
 
-    /* The list is this request's own, so a bench would only keep its retries from an address. */
+    /* No other request sees this list, so max_fails would only take addresses from the retries. */
     ngx_http_upstream_rr_peer_data_t *round_robin = ctx->upstream->peer.data;
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): init_host() has set it. */
     for (ngx_http_upstream_rr_peer_t *each = round_robin->peers->peer; each; each = each->next) {

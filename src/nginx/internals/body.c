@@ -4,7 +4,7 @@
 #define REPLAY_TAG ((ngx_buf_tag_t)ngx_retry_replay_body)
 
 RETRY_RARE void ngx_retry_drop_body(ngx_retry_ctx_t *ctx) {
-    /* Buffers that play it back may still be on their way. */
+    /* Once the copy has been replayed, unsent buffers may still point into it. */
     for (ngx_chain_t *cl = ctx->body.blocks; cl && !ctx->body.was_replayed; cl = cl->next) {
         ngx_pfree(ctx->request->pool, cl->buf->start);
     }
@@ -104,7 +104,7 @@ ngx_int_t ngx_retry_replay_body(ngx_retry_ctx_t *ctx) {
     ctx->body.was_read = false;
     ctx->body.was_replayed = true;
 
-    /* It reads on only when the pieces that the old connection had taken count as sent. */
+    /* nginx reads more of the body only when the old connection's buffers are marked as sent. */
     for (ngx_chain_t *cl = rb->busy; cl; cl = cl->next) {
         if (!is_queued(rb, cl->buf)) {
             cl->buf->pos = cl->buf->last;

@@ -18,7 +18,7 @@
 /* Whether nginx would answer this condition of *_cache_use_stale from the cache. */
 bool ngx_retry_serves_stale(ngx_http_request_t *r, ngx_http_upstream_t *u, ngx_uint_t condition,
                             bool is_reply);
-/* Makes it do so for an error. */
+/* Makes nginx answer an error from the expired entry. */
 void ngx_retry_allow_stale(ngx_http_request_t *r);
 
 /* Until when nginx would cache a reply with this status; 0 if it would not. */
@@ -26,9 +26,9 @@ time_t ngx_retry_cache_validity(ngx_http_request_t *r, ngx_http_upstream_t *u, n
 /* Before a diverted attempt is closed. Only a final failure is cached. */
 void ngx_retry_settle_cache(ngx_retry_ctx_t *ctx, bool is_final);
 
-/* nginx then neither writes the entry nor releases it. */
+/* Hides the cache entry, so that nginx neither writes nor releases it. */
 void ngx_retry_leave_cache(ngx_http_request_t *r);
-/* nginx looks in the cache only for some methods. This holds until the request is built. */
+/* nginx skips the cache for an unknown method. create_request() restores the real one. */
 static ngx_inline void ngx_retry_skip_cache_lookup(ngx_retry_ctx_t *ctx) {
     ctx->hidden_method = ctx->request->method;
     ctx->request->method = NGX_HTTP_UNKNOWN;

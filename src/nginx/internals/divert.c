@@ -1,6 +1,6 @@
 #include "divert.h"
 
-/* A diversion lasts for one call stack. */
+/* Set from finalize_request() to the body filter. No other request runs in between. */
 static ngx_retry_ctx_t *diverted;
 
 /*

@@ -5,7 +5,7 @@
 
 #include "../state.h"
 
-/* Leaves nginx no way to send the request again. It adds a try for a reused connection. */
+/* Keeps nginx from sending the request again. It would add a try if peer.cached were set. */
 static ngx_inline void ngx_retry_stop_failover(ngx_http_upstream_t *u) {
     u->peer.tries = 0;
     u->peer.cached = 0;

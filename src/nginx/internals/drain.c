@@ -66,7 +66,7 @@ ngx_int_t ngx_retry_start_drain(ngx_retry_ctx_t *ctx, retry_protocol_t protocol)
         return NGX_ERROR;
     }
 
-    /* That is how fastcgi_keep_conn off shows, which the unbuffered filter ignores. */
+    /* A length of -1 means fastcgi_keep_conn off, which the unbuffered filter would ignore. */
     if (u->pipe && u->pipe->length == -1 && protocol == RETRY_FASTCGI) {
         return NGX_ERROR;
     }

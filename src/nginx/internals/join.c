@@ -3,7 +3,7 @@
 #include "accel.h"
 #include "cache.h"
 
-/* Swallowing lasts for one call stack. */
+/* Set from process_header() to the header filter. No other request runs in between. */
 static ngx_retry_ctx_t *swallowing;
 
 bool ngx_retry_can_join(ngx_retry_ctx_t *ctx) {
@@ -15,7 +15,7 @@ bool ngx_retry_can_join(ngx_retry_ctx_t *ctx) {
            !pipe->downstream_error && ngx_http_get_module_ctx(r, ngx_http_retry_module) == ctx;
 }
 
-/* Those of proxy_http_version 2, which are the same for every request. */
+/* The input filters of proxy_http_version 2, which are the same for every request. */
 static ngx_event_pipe_input_filter_pt http2_pipe_filter;
 static ngx_int_t (*http2_filter)(void *data, ssize_t bytes);
 

@@ -211,7 +211,7 @@ RETRY_RARE void ngx_retry_share_cache(ngx_retry_ctx_t *ctx) {
 #endif
 }
 
-/* Gives the request back what closing one attempt has taken from it. */
+/* Restores the handlers and the cache entry, which the race and closing an attempt have changed. */
 static void end_race(ngx_retry_ctx_t *ctx, ngx_retry_race_t *race) {
     ngx_http_request_t *r = ctx->request;
     ngx_connection_t *c = race->first->peer.connection;
@@ -248,7 +248,7 @@ RETRY_RARE void ngx_retry_close_other(ngx_retry_ctx_t *ctx) {
 
     swap(ctx, race);
 
-    /* It is closed without its hooks and without the cache entry, and takes its reference along. */
+    /* The loser must not run the hooks or free the cache entry. Closing releases its reference. */
     loser->finalize_request = ctx->wrapped.finalize_request;
     loser->peer.free = ctx->wrapped.free_peer;
     ngx_retry_leave_cache(ctx->request);

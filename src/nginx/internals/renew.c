@@ -9,7 +9,7 @@ ngx_http_upstream_t *ngx_retry_run_handler_again(ngx_retry_ctx_t *ctx) {
 
     ngx_retry_captures_t captures = ngx_retry_revive_captures(r, ctx->origin.handler_captures);
 
-    /* Or ngx_http_upstream_create() would close it. */
+    /* ngx_http_upstream_create() would close the upstream that it finds here. */
     r->upstream = NULL;
 
     ngx_int_t rc = ngx_retry_run_paused(r, ctx->origin.handler);

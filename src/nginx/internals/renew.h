@@ -5,8 +5,7 @@
 
 #include "../state.h"
 
-/* Returns the upstream that the handler has set up, with a reference of its own; NULL on failure.
- */
+/* Returns the new upstream, for which the handler has raised r->main->count; NULL on failure. */
 ngx_http_upstream_t *ngx_retry_run_handler_again(ngx_retry_ctx_t *ctx);
 /* Gives the request's upstream a new context, if reinit_request() would leave something behind. */
 ngx_int_t ngx_retry_renew_protocol(ngx_retry_ctx_t *ctx);

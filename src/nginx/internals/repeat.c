@@ -15,7 +15,7 @@ static bool needs_rebuilding(ngx_retry_ctx_t *ctx) {
 void ngx_retry_keep_request(ngx_retry_ctx_t *ctx) {
     ngx_chain_t *request = ctx->upstream->request_bufs;
 
-    /* A streamed request gives up its chain when it is sent, so its head is kept apart. */
+    /* nginx frees the chain of a streamed request as it sends it, so the head is kept apart. */
     ctx->origin.request_bufs = request;
     ctx->origin.head = request->buf;
 
@@ -70,7 +70,7 @@ static ngx_int_t rebuild(ngx_retry_ctx_t *ctx) {
         v[i].no_cacheable &= !pinned[i];
     }
 
-    /* nginx resets the chain only if there is a body. The last request would be sent as one. */
+    /* Without a body nginx leaves the old request here, which would be taken for the body. */
     if (r->request_body == NULL) {
         ctx->upstream->request_bufs = NULL;
     }

@@ -37,7 +37,7 @@ static void rewind_request(ngx_http_upstream_t *u) {
 }
 
 static void reset_output(ngx_http_request_t *r, ngx_http_upstream_t *u) {
-    /* A streamed request has given up its chain, and is built anew. */
+    /* nginx has freed the chain of a streamed request, which is built anew. */
     if (u->request_sent && !r->request_body_no_buffering) {
         rewind_request(u);
     }
@@ -90,7 +90,7 @@ static ngx_int_t reset_input(ngx_http_request_t *r, ngx_http_upstream_t *u) {
     u->upgrade = 0;
     u->error = 0;
 
-    /* A resumed reply has set it. nginx would neither send the request nor time the answer. */
+    /* It is left set after a broken reply. nginx would then neither send nor time the request. */
     u->header_sent = 0;
 
     ngx_memzero(&u->headers_in, sizeof(ngx_http_upstream_headers_in_t));
