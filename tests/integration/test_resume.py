@@ -9,7 +9,7 @@ from random import Random
 import pytest
 
 from support.binary import LOAD_MODULE, load_debian_modules, needs_debian_modules, needs_nginx
-from support.channels import BREAKS, BUFFERING, PROTOCOLS, each_protocol, speaking
+from support.channels import BREAKS, BUFFERING, PROTOCOLS, ChannelUpstream, each_protocol, speaking
 from support.config import QUICK
 from support.files import MISMATCHES, broken, cut, file, mismatched
 from support.rounds import digest
@@ -249,6 +249,23 @@ def test_a_subrequest_beside_the_break_is_kept_in_order(start, get, rest, whole)
     got = get()
     assert (got.whole, (b"|" + CONTENT + b"|").startswith(got.body)) == (whole, True)
     assert not whole or len(got.body) == len(CONTENT) + 2
+
+
+@each_buffering
+def test_the_remainder_is_not_asked_for_with_that_subrequests_variables(
+        nginx, upstream, get, buffering):
+    edge, has_run = upstream(Reply(body=b"|")), threading.Event()
+    api = upstream(cut(FILE, 50_000, until=has_run), FILE, kind=ChannelUpstream)
+    common = f"proxy_set_header X-Uri $uri; {buffering.replace('*', 'proxy')}"
+    nginx.start(f"set $path /page; proxy_pass http://{api}$path; {common} {QUICK}"
+                "add_before_body /edge;",
+                server=f"location /edge {{ set $path /; proxy_pass http://{edge}$path; {common} }}")
+    with ThreadPoolExecutor(1) as pool:
+        got = pool.submit(get)
+        edge.wait_for_hits(1)
+        has_run.set()
+    assert_whole(got.result(), b"|" + CONTENT)
+    assert [(hit.uri, hit.headers["X-Uri"]) for hit in api.hits] == [("/page", "/")] * 2
 
 
 def test_a_joined_reply_is_not_cached_but_the_next_is(nginx, start, get):

@@ -1,5 +1,6 @@
 #include "../internals/divert.h"
 #include "../internals/join.h"
+#include "../internals/repeat.h"
 #include "../lifecycle.h"
 #include "../report/headers.h"
 #include "hooks.h"
@@ -23,12 +24,22 @@ static NGX_RETRY_HOT ngx_int_t body_filter(ngx_http_request_t *r, ngx_chain_t *i
         return ngx_retry_on_closed(ctx);
     }
 
-    /* A reply that breaks is resumed after the last byte that came by here. */
     ctx = ngx_http_get_module_ctx(r, ngx_http_retry_module);
-    for (ngx_chain_t *cl = ctx && ctx->counts_passed ? in : NULL; cl; cl = cl->next) {
+    if (ctx == NULL || !ctx->counts_passed) {
+        return next_body_filter(r, in);
+    }
+
+    /* A reply that breaks is resumed after the last byte that came by here. */
+    for (ngx_chain_t *cl = in; cl; cl = cl->next) {
         ctx->passed += ngx_buf_size(cl->buf);
     }
-    return next_body_filter(r, in);
+    ngx_int_t rc = next_body_filter(r, in);
+
+    /* A filter such as SSI has made a subrequest, which has yet to run. */
+    if (r->posted_requests && ngx_retry_save_variables(ctx) != NGX_OK) {
+        return NGX_ERROR;
+    }
+    return rc;
 }
 
 void ngx_retry_hook_filters(void) {

@@ -33,11 +33,13 @@ ngx_int_t ngx_retry_save_origin(ngx_retry_ctx_t *ctx) {
     ctx->origin.cacheable = ctx->upstream->cacheable;
     ctx->origin.first_entry = r->upstream_states ? r->upstream_states->nelts : 0;
 
-    /* Subrequests share their variables with the main request, and may set them during a wait. */
-    if (r == r->main && r->posted_requests == NULL) {
-        return NGX_OK;
+    return r == r->main && r->posted_requests == NULL ? NGX_OK : ngx_retry_save_variables(ctx);
+}
+
+ngx_int_t ngx_retry_save_variables(ngx_retry_ctx_t *ctx) {
+    if (ctx->origin.variables == NULL) {
+        ctx->origin.variables = ngx_retry_copy_variables(ctx->request);
     }
-    ctx->origin.variables = ngx_retry_copy_variables(r);
     return ctx->origin.variables ? NGX_OK : NGX_ERROR;
 }
 

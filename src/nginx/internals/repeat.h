@@ -9,6 +9,8 @@
 void ngx_retry_keep_request(ngx_retry_ctx_t *ctx);
 /* After the first. */
 ngx_int_t ngx_retry_save_origin(ngx_retry_ctx_t *ctx);
+/* Subrequests share their variables with the main request, and may set them between attempts. */
+ngx_int_t ngx_retry_save_variables(ngx_retry_ctx_t *ctx);
 void ngx_retry_restore_variables(ngx_retry_ctx_t *ctx);
 /* In place of the protocol's create_request(), after the first attempt. */
 ngx_int_t ngx_retry_repeat_request(ngx_retry_ctx_t *ctx);
