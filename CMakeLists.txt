@@ -17,8 +17,9 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
-                    $<$<BOOL:${RETRY_WERROR}>:-Werror>)
+# The shim must bear the warnings that nginx's own build makes errors of.
+add_compile_options(-Wall -Wextra -Wno-unused-parameter $<$<BOOL:${RETRY_WERROR}>:-Werror>
+                    $<$<COMPILE_LANGUAGE:CXX>:-Wno-missing-field-initializers>)
 
 include(cmake/libraries.cmake)
 

@@ -16,7 +16,7 @@ constexpr std::size_t longest_quote = 100;
 // Another worker may have let a request go just before it saw the pause.
 constexpr Millis time_to_take_effect = 5ms;
 
-std::string_view quoted(std::string_view text) {
+std::string_view excerpt(std::string_view text) {
     return text.substr(0, longest_quote);
 }
 
@@ -29,7 +29,7 @@ Millis read_time(std::string_view name, std::string_view value, Millis least, Mi
     if (time < least || time > most) {
         throw Refusal{400, fmt::format(R"(invalid value "{}" of "{}", it must be a time from {}ms )"
                                        "to {}m, such as 30s",
-                                       quoted(value), name, least.count(), most / 1min)};
+                                       excerpt(value), name, least.count(), most / 1min)};
     }
     return time;
 }
@@ -57,7 +57,7 @@ Order::Order(Gateway &gateway, bool pauses, std::span<const std::string_view> ar
         });
         if (name == allowed.end()) {
             throw Refusal{400, fmt::format(R"(unknown argument "{}", it must be one of: {})",
-                                           quoted(written), fmt::join(allowed, ", "))};
+                                           excerpt(written), fmt::join(allowed, ", "))};
         }
         const auto value = trim(argument.substr(std::min(written.size() + 1, argument.size())));
         if (!values.emplace(*name, value).second) {
@@ -100,7 +100,7 @@ void Order::find_targets() {
     if (upstreams_.empty()) {
         throw Refusal{404, fmt::format(R"(unknown upstream "{}"; no location with "retry on" )"
                                        "sends to it",
-                                       quoted(upstream_))};
+                                       excerpt(upstream_))};
     }
     if (server_) {
         upstreams_.clear();
@@ -120,11 +120,11 @@ void Order::find_servers(const std::vector<Group *> &groups) {
     if (servers_.empty()) {
         throw Refusal{404, fmt::format(R"(unknown server "{}" of upstream "{}"; the status lists )"
                                        "its addresses",
-                                       quoted(*server_), quoted(upstream_))};
+                                       excerpt(*server_), excerpt(upstream_))};
     }
     if (pauses_ && std::ranges::any_of(servers_, &Server::is_alone)) {
         throw Refusal{409, fmt::format(R"(server "{}" is the only one; pause upstream "{}" itself)",
-                                       quoted(*server_), quoted(upstream_))};
+                                       excerpt(*server_), excerpt(upstream_))};
     }
 }
 
@@ -174,7 +174,7 @@ std::optional<Order::Answer> Order::answer(Instant now) const {
 
     Buffer out;
     out.append(std::string_view{R"({"upstream":)"});
-    append_json_string(out, quoted(upstream_));
+    append_json_string(out, excerpt(upstream_));
     if (server_) {
         out.append(std::string_view{R"(,"server":)"});
         append_json_string(out, servers_.front()->address());

@@ -301,7 +301,7 @@ ngx_int_t ngx_retry_on_attempt(ngx_retry_ctx_t *ctx) {
         ngx_int_t rc = ngx_retry_look_up(ctx, plan.looks_up_afresh, on_lookup);
 
         if (rc == NGX_AGAIN) {
-            leave(ctx, &(retry_verdict_t){RETRY_PROCEED});
+            leave(ctx, &(retry_verdict_t){.action = RETRY_PROCEED});
         }
         if (rc != NGX_OK) {
             return NGX_ERROR;
@@ -535,7 +535,7 @@ static RETRY_RARE void on_close_without_reply(ngx_retry_ctx_t *ctx, ngx_int_t rc
     if (ctx->phase == NGX_RETRY_ATTEMPT && ctx->race && rc == NGX_HTTP_INTERNAL_SERVER_ERROR) {
         /* One attempt ran out of memory or sockets, which need not end the other. */
         retry_exchange_drop(&ctx->exchange);
-        leave(ctx, &(retry_verdict_t){RETRY_DROP});
+        leave(ctx, &(retry_verdict_t){.action = RETRY_DROP});
     }
 
     if (ctx->phase == NGX_RETRY_LEAVE && rc >= NGX_HTTP_INTERNAL_SERVER_ERROR) {

@@ -249,7 +249,7 @@ static bool list_server(ngx_http_upstream_rr_peer_t *server, void *data) {
 
 static void visit_group(void *data, retry_visitor_pt visit, void *visitor) {
     ngx_retry_group_t *group = data;
-    for_each_server(group->conf->peer.data, list_server, &(listing_t){visit, visitor});
+    for_each_server(group->conf->peer.data, list_server, &(listing_t){visit, visitor, NULL});
 }
 
 static void visit_for_request(void *ctx, retry_visitor_pt visit, void *visitor) {
@@ -283,7 +283,7 @@ static bool unbench_server(ngx_http_upstream_rr_peer_t *server, void *data) {
 }
 
 void ngx_retry_unbench(ngx_retry_group_t *group, retry_choice_t choice) {
-    for_each_server(group->conf->peer.data, unbench_server, &(unbenching_t){choice});
+    for_each_server(group->conf->peer.data, unbench_server, &(unbenching_t){.choice = choice});
 }
 
 static bool restore_server(ngx_http_upstream_rr_peer_t *server, void *data) {
