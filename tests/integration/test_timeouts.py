@@ -109,6 +109,17 @@ def test_an_attempt_that_is_not_retried_ends_in_504(nginx, upstream, method, set
     assert len(api.wait_for_hits(1)) == 1
 
 
+@pytest.mark.parametrize("limit, status, repeats", [
+    ("retry_try_timeout 50ms;", 504, 0), ("proxy_read_timeout 50ms;", 200, 1)])
+def test_non_idempotent_confirms_a_write_only_for_nginxs_own_timeouts(
+        nginx, upstream, limit, status, repeats):
+    first, second = upstream(HANG), upstream()
+    nginx.start(f"proxy_pass http://api; proxy_next_upstream timeout non_idempotent; {QUICK}"
+                + limit, http=group(first, f"{second} backup"))
+    assert nginx.request("POST", "/").status == status
+    assert len(second.hits) == repeats
+
+
 def test_a_shorter_proxy_read_timeout_still_applies(nginx, upstream):
     nginx.start(f"proxy_pass http://{upstream(HANG)}; proxy_read_timeout 50ms; {QUICK}"
                 "retry_try_timeout 50s;")

@@ -366,10 +366,12 @@ bool Exchange::may_fail_over(const Facts &facts, Instant now) const {
     const bool has_server = facts.stock.has_tries || is_dead_pooled(facts) || goes_back;
     // Each benched server could take a whole connect timeout.
     const bool is_late = is_cut_off(now) || (selector_.is_trying_benched() && now >= deadline());
+    // non_idempotent confirms a write for nginx's own timeouts, not for the module's shorter ones.
+    const bool resends_writes = facts.stock.resends_writes && !facts.expired;
 
     return facts.stock.may_fail_over && has_server && !is_late && !facts.request.unwanted &&
            !selector_.is_pinned() &&
-           (is_replayable() || facts.stock.resends_writes || !was_sent(facts) ||
+           (is_replayable() || resends_writes || !was_sent(facts) ||
             is_sent_as_read(policy(), facts.request));
 }
 
