@@ -72,7 +72,8 @@ static RETRY_RARE void forget_name(ngx_resolver_t *resolver, ngx_str_t name) {
     name.len -= name.len > 0 && name.data[name.len - 1] == '.';
 
     ngx_resolver_node_t *cached = find_cached(resolver, name);
-    while (cached && cached->valid) {
+    /* While a name still has its query, the resolver is handing out the answer. */
+    while (cached && cached->valid && cached->query == NULL) {
         cached->valid = 0;
         cached = cached->cnlen ? find_cached(resolver, (ngx_str_t){cached->cnlen, cached->u.cname})
                                : NULL;

@@ -59,8 +59,8 @@ static void empty_list(ngx_list_t *list) {
 /* With a buffer in place, nginx goes on with the old header lists instead of allocating more. */
 static ngx_int_t reuse_lists(ngx_http_request_t *r, ngx_http_upstream_t *u, ngx_list_t headers,
                              ngx_list_t trailers) {
-    /* A cache lays the buffer out in its own way. */
-    if (trailers.part.elts == NULL || ngx_retry_has_cache(u)) {
+    /* A cache lays the buffer out in its own way, and a resumed reply still uses its headers. */
+    if (trailers.part.elts == NULL || ngx_retry_has_cache(u) || ngx_retry_ctx(u)->join) {
         return NGX_OK;
     }
 
