@@ -157,8 +157,13 @@ def _audit_reply(ledger, entry, reports):
 def _audit_script(ledger, entry, reports):
     request, arrivals = entry.request, entry.arrivals
 
+    def has_begun(arrival):
+        """An HTTP/2 client gets the header of a reply without a length at once."""
+        return arrival.fault is Fault.CUT_BODY or (
+            arrival.fault is Fault.CUT_AFTER_HEADER and request.http2 and request.reply_chunked)
+
     def failed(arrival):
-        return request.resumable if arrival.fault is Fault.CUT_BODY else arrival.fault.reason
+        return request.resumable if has_begun(arrival) else arrival.fault.reason
 
     attempts = len(arrivals)
     limit = 1 + request.route.retry_max if request.replayable else 1
@@ -174,7 +179,7 @@ def _audit_script(ledger, entry, reports):
         ledger.require(entry.complete == (last.fault.status == 200 and not last.fault.reason
                                           and last.fault not in WRONG_RANGES),
                        "a reply is whole if and only if the right range came", entry)
-    elif last.fault is Fault.CUT_BODY:
+    elif has_begun(last):
         ledger.require(not entry.complete, "a cut reply is visibly cut", entry)
     elif last.fault.reason and attempts > 1:
         ledger.require(entry.status == 503 and entry.described_attempts in (attempts, None),

@@ -9,6 +9,8 @@ from plan import ROUTES
 TEXT_RECORD = re.compile(
     r" retry( gave up)?: trace_id=(\d+) attempt=(\d+) reason=(\w+) .*? upstream=(\w+)")
 ALARM = re.compile(r"\[(crit|alert|emerg)\]")
+# Stock nginx says this too, if a worker opens an entry just as another replaces it.
+CACHE_RACE = re.compile(r"cache file \S+ has too long header")
 NGINX_LINE = re.compile(r"\d{4}/\d\d/\d\d ")
 SANITIZER = re.compile("Sanitizer|runtime error")
 KILL_NOTICE = re.compile(r"worker process (\d+) exited on signal 9$")
@@ -39,7 +41,7 @@ class Reports:
                 self._add(*match.groups())
             elif not NGINX_LINE.match(line):
                 foreign.append(line)
-            elif ALARM.search(line):
+            elif ALARM.search(line) and not CACHE_RACE.search(line):
                 kill = KILL_NOTICE.search(line)
                 ledger.require(kill and int(kill[1]) in ledger.kills, "there is no alert", line)
         report = "\n".join(foreign)
