@@ -25,13 +25,13 @@ retry_ending_t ngx_retry_failure_ending(ngx_retry_ctx_t *ctx) {
 }
 
 /*
- * With proxy_http_version 2, only input_filter_init() tells that a header has ended its stream. It
- * does no harm that nginx calls it again.
+ * In HTTP/2, only input_filter_init() tells that a header has ended its stream. It does no harm
+ * that nginx calls it again.
  */
 static bool has_stream_ended(ngx_retry_ctx_t *ctx) {
     ngx_http_upstream_t *u = ctx->upstream;
 
-    return ctx->pass == NGX_RETRY_PROXY && u->conf->preserve_output &&
+    return u->conf->preserve_output &&
            (u->input_filter_init(u->input_filter_ctx) != NGX_OK || u->length == 0);
 }
 

@@ -3,11 +3,14 @@
 import threading
 
 import pytest
+from hpack import Encoder
+from hyperframe.frame import ContinuationFrame, HeadersFrame
 
+from support.binary import needs_nginx
 from support.channels import BUFFERING, PROTOCOLS, Broken, ChannelUpstream, each_protocol, speaking
 from support.config import QUICK
 from support.http2 import Http2Upstream
-from support.steps import Reply
+from support.steps import CLOSE, HANG, Raw, Reply, pause
 from support.transfers import Http1Transfer, Http2Transfer, each_client
 from support.upstream import group
 from support.waiting import lasted
@@ -186,3 +189,49 @@ def test_a_body_without_a_length_may_be_empty(nginx, start, protocol):
     api = start("", Broken(200, headers) if is_ended_by_a_close else Reply(200, headers, b""))
     response = nginx.get()
     assert (response.status, response.body, len(api.hits)) == (200, b"", 1)
+
+
+def header_frame(status, *flags):
+    return HeadersFrame(1, Encoder().encode({":status": status}), flags=flags).serialize()
+
+
+HINTS = header_frame(103, "END_HEADERS")
+LAST = header_frame(200, "END_HEADERS", "END_STREAM")
+CONTINUED = header_frame(200, "END_STREAM") + ContinuationFrame(
+    1, Encoder().encode({"location": "/"}), flags=["END_HEADERS"]).serialize()
+HAS_HINTS = needs_nginx(1, 29, 0)
+
+
+class Later(Raw):
+    def play(self, connection, hit):
+        pause(0.05)
+        return super().play(connection, hit)
+
+
+@pytest.mark.parametrize("settings", ["", EMPTY_REPLY], ids=["default", "empty_reply"])
+@each_protocol(["http/2", "grpc"])
+class TestAnHttp2HeaderThatEndsTheStream:
+    """It is the whole reply, though it has no Content-Length to say so."""
+
+    @pytest.fixture
+    def start(self, nginx, upstream, protocol, settings):
+        def with_step(step):
+            api = upstream(step, kind=Http2Upstream)
+            nginx.start(protocol.to(api, f"{QUICK} {settings}"))
+            return api
+        return with_step
+
+    @pytest.mark.parametrize("step", [
+        pytest.param(Raw(LAST, CLOSE), id="connection closes"),
+        pytest.param(Raw(CONTINUED, HANG), id="continued"),
+        pytest.param(Raw(HINTS + LAST, HANG), id="after hints", marks=HAS_HINTS),
+        pytest.param(Raw(HINTS + LAST[:5], Later(LAST[5:], HANG)), id="split after hints",
+                     marks=HAS_HINTS)])
+    def test_is_served(self, nginx, start, step):
+        api = start(step)
+        response = nginx.get()
+        assert (response.status, response.body, len(api.hits)) == (200, b"", 1)
+
+    def test_is_not_waited_on_if_it_gives_a_length(self, nginx, start):
+        api = start(Reply(200, {"content-length": 5}, b""))
+        assert (Http1Transfer(nginx).read().body, len(api.hits)) == (b"", 1)
