@@ -3,6 +3,7 @@
 // Finds out whether an HTTP/2 server has said that it did not process a request. nginx reports that
 // only as an invalid header.
 
+#include <cstdint>
 #include <string_view>
 
 #include "retry/exchange.h"
