@@ -68,6 +68,7 @@ ZONE = "scgi_cache_path cache keys_zone=pages:1m;"
 CACHED = """scgi_pass api; scgi_cache pages; scgi_cache_key $uri; scgi_cache_valid 1h;
     scgi_param REQUEST_METHOD $request_method; scgi_param REQUEST_URI $request_uri;"""
 PURGE = "location ~ ^/purge(/.*) { scgi_cache_purge pages $1; }"
+NOT_CACHED = "<h1>4"  # 404, or 412 in later versions
 SRCACHE = f"{PROXY} srcache_fetch GET /memc; srcache_store PUT /memc;"
 MEMC = "location /memc { internal; set $memc_key page; memc_pass store; }"
 CHANNEL = "nchan_channel_id news;"
@@ -100,10 +101,10 @@ NOT_OURS = {
         Answer(b"VALUE page 0 23", b"HTTP/1.1 200 OK", b"", b"kept", b"END"),)),
     "purge location": Case("purge", CACHED, [
         ("GET /a", "old"), ("GET /a", "old"), ("GET /purge/a", "Successful purge"),
-        ("GET /purge/a", "404"), ("GET /a", "new")], PURGE, ZONE, api=(OLD, NEW)),
+        ("GET /purge/a", NOT_CACHED), ("GET /a", "new")], PURGE, ZONE, api=(OLD, NEW)),
     "purge method": Case("purge", f"{CACHED} scgi_cache_purge PURGE from 127.0.0.0/8;", [
         ("GET /a", "old"), ("GET /a", "old"), ("PURGE /a", "Successful purge"),
-        ("PURGE /a", "404"), ("GET /a", "new")], http=ZONE, api=(OLD, NEW)),
+        ("PURGE /a", NOT_CACHED), ("GET /a", "new")], http=ZONE, api=(OLD, NEW)),
     "echo": Case("echo", "echo one; echo_flush; echo_sleep 0.001; echo two;", [
         ("GET /", "one\ntwo")]),
     "echo 503": Case("echo", "echo_status 503; echo busy;", [("GET /", "busy")]),
