@@ -15,8 +15,8 @@ from ..process import DESCRIPTOR_LIMIT, PATIENCE, sleep_until
 from ..report import Effort, Table, Targets, progress
 from ..upstream import Script, State, serve
 
-# Leaves room for the kernel's uneven split among workers.
-PER_PROCESS = DESCRIPTOR_LIMIT * 7 // 8
+# The module keeps a quarter free, and the kernel's split among workers is uneven.
+PER_PROCESS = DESCRIPTOR_LIMIT * 2 // 3
 LONG_MS = 100_000
 UNLIMITED = "retry_budget off; retry_timeout 10m;"
 
