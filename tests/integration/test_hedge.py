@@ -49,8 +49,7 @@ def test_the_upstream_variables_are_the_winners(track, winner):
 
 
 @pytest.mark.parametrize("balancer", [
-    "", "zone api 64k;", "least_conn;", "ip_hash;", "hash $uri;", "hash $uri consistent;",
-    "random;", "random two;"])
+    "", "zone api 64k;", "least_conn;", "random;", "random two;"])
 def test_a_hedge_goes_to_another_server(track, balancer):
     track.start(balancer=balancer, limit=2)
     for winner in (0, 1):
@@ -58,6 +57,32 @@ def test_a_hedge_goes_to_another_server(track, balancer):
         assert attempts[0].server is not attempts[1].server
         attempts[winner].answer("winner")
         assert only_response(client).text == "winner"
+    track.assert_clean()
+
+
+@pytest.mark.parametrize("balancer, setting", [
+    ("ip_hash;", ""), ("hash $uri;", ""), ("hash $uri consistent;", ""),
+    ("", "retry_servers same;")])
+def test_a_hedge_moves_no_session(track, balancer, setting):
+    track.start(f"{HEDGED} {setting}", balancer=balancer, limit=2)
+    for winner in (0, 1):
+        client, *attempts = track.race()
+        assert attempts[0].server is attempts[1].server
+        attempts[winner].answer("winner")
+        assert only_response(client).text == "winner"
+    track.assert_clean()
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_but_a_server_that_drops_both_attempts_is_left(track, order):
+    track.start(balancer="ip_hash;", limit=2)
+    client, *attempts = track.race()
+    for index in order:
+        attempts[index].close()
+    retry = track.next()
+    assert retry.server is not attempts[0].server
+    retry.answer("spare")
+    assert only_response(client).text == "spare"
     track.assert_clean()
 
 

@@ -98,7 +98,11 @@ void Selector::leave_server(Server::Result result) {
 
 Selector Selector::for_hedge(const Destination &to) const {
     Selector hedge = *this;
-    hedge.pin(to);
+    // A session may live on the first attempt's server.
+    if ((keeps_clients(to) || to.policy->servers == ServerChoice::same) && has_choice()) {
+        hedge.bond_ = Bond::pinned;
+        hedge.bound_ = current_;
+    }
     hedge.stay_ = Stay::over;
     hedge.memory_ = std::max(memory_, Memory::rescanned);
     return hedge;
@@ -135,6 +139,10 @@ retry_choice_t Selector::choose(const Destination &to, const retry_server_t *off
         return {RETRY_SKIP};
     }
     use(server, now);
+    // A hedge is only bound for its first connection, so that a dead server can still be left.
+    if (is_pinned() && to.policy->servers != ServerChoice::same) {
+        bond_ = Bond::none;
+    }
 
     const bool is_risky = connection == RETRY_POOLED_TOO_LONG && !terms.replayable;
     const bool unpools = connection != RETRY_NEW_CONNECTION && (avoids_pool_ || is_risky);
