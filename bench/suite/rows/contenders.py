@@ -25,11 +25,14 @@ TRY_TIMEOUT = Contender(
     is_yardstick=True,
 )
 TUNED = Contender("tuned", "nginx, `http_503`", tuned=True)
+TUNED_RETRY = Contender("both", "the same, `retry on`", module="retry on;", tuned=True)
 HAPROXY = Contender("haproxy", "HAProxy", "haproxy.cfg")
 CADDY = Contender("caddy", "Caddy", "Caddyfile")
 ANNOUNCED = Contender("announced", "`retry_control`", module="retry on;", announces=True)
 
 CONTENDERS = {
     each.key: each
-    for each in (STOCK, RETRY, HOLD, HEDGE, TRY_TIMEOUT, TUNED, HAPROXY, CADDY, ANNOUNCED)
+    for each in (
+        STOCK, RETRY, HOLD, HEDGE, TRY_TIMEOUT, TUNED, TUNED_RETRY, HAPROXY, CADDY, ANNOUNCED
+    )
 }

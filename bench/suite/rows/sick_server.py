@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..upstream import Script, State
 from . import measures
-from .contenders import CADDY, HAPROXY, RETRY, STOCK, TUNED
+from .contenders import CADDY, HAPROXY, RETRY, STOCK, TUNED, TUNED_RETRY
 from .measures import gets, meanwhile, posts
 from .row import Goal, Row
 from .scene import Scene, Server, Traffic, app, outage
@@ -35,7 +35,8 @@ def one_of_three(sick: Server) -> Scene:
 
 def row(name: str, situation: str, played: Scene, goals: Sequence[Goal]) -> Row:
     goals = [*goals, Goal(measures.lost())]
-    return Row(name, situation, played, goals, (STOCK, RETRY, *RIVALS), (RETRY,), RIVALS)
+    contenders = (STOCK, RETRY, TUNED, TUNED_RETRY, HAPROXY, CADDY)
+    return Row(name, situation, played, goals, contenders, (RETRY, TUNED_RETRY), RIVALS)
 
 
 ROWS = [
