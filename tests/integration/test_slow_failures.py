@@ -27,11 +27,11 @@ def gained_since(start):
 @pytest.mark.parametrize("failure, setting", [
     (HANG, IMPATIENT), (HANG, "retry_try_timeout 200ms;"), (Reply(503, delay=1.02), ""),
 ], ids=["timeout", "try timeout", "after a second"])
-def test_the_balance_starts_at_5_for_all_workers(nginx, upstream, failure, setting):
+def test_the_balance_starts_at_3_for_all_workers(nginx, upstream, failure, setting):
     start = time.monotonic()
     api = upstream(lambda hit: failure if hit.headers["Attempt"] == "1" else 503)
     nginx.start(f"proxy_pass http://{api}; {ONE_RETRY} {setting}", workers=2, listen="reuseport")
-    assert 5 <= granted(nginx, 12) <= 5 + gained_since(start)
+    assert 3 <= granted(nginx, 12) <= 3 + gained_since(start)
     assert set(nginx.outcomes(12)) == {"exhausted", "budget"}
 
 
@@ -47,9 +47,9 @@ def test_each_such_retry_that_succeeds_gives_two_back(nginx, upstream):
     start = time.monotonic()
     api = upstream(lambda hit: HANG if hit.headers["Attempt"] == "1" else 200)
     nginx.start(f"proxy_pass http://{api}; {ONE_RETRY} proxy_read_timeout 400ms;")
-    assert statuses([nginx.send() for _ in range(4)]) == {200}
+    assert statuses([nginx.send() for _ in range(3)]) == {200}
     api.script(HANG)
-    assert 9 <= granted(nginx, 15) <= 9 + gained_since(start)
+    assert 6 <= granted(nginx, 15) <= 6 + gained_since(start)
 
 
 def test_the_budget_is_needed_as_well(nginx, upstream):

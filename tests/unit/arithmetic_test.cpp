@@ -11,7 +11,7 @@ namespace {
 TEST(SlowBalance, AgreesWithAClockThatTicksEachSecond) {
     Random random{1};
     const Zeroed<SlowBalance> balance;
-    int expected = 5;
+    int expected = 3;
     int seconds_below_start = 0;
 
     for (int second = 0; second < 20'000; ++second) {
@@ -25,9 +25,9 @@ TEST(SlowBalance, AgreesWithAClockThatTicksEachSecond) {
                 ASSERT_EQ(balance->take(now), expected > 0) << second;
                 expected = std::max(expected - 1, 0);
             }
-            seconds_below_start = expected < 5 ? seconds_below_start : 0;
+            seconds_below_start = expected < 3 ? seconds_below_start : 0;
         }
-        if (expected < 5 && ++seconds_below_start == 5) {
+        if (expected < 3 && ++seconds_below_start == 5) {
             ++expected;
             seconds_below_start = 0;
         }

@@ -85,15 +85,15 @@ TEST(Holding, AReplyToAnOlderConnectionDoesNotEndAnOutage) {
     EXPECT_TRUE(is_down(cluster));
 }
 
-TEST(SlowFailures, FiveAreRetriedAndThenOneInFiveSeconds) {
+TEST(SlowFailures, ThreeAreRetriedAndThenOneInFiveSeconds) {
     Cluster cluster{{.directives = "retry_hold off"}};
-    EXPECT_EQ(slow_retries(cluster), 5);
+    EXPECT_EQ(slow_retries(cluster), 3);
     cluster.now += 4999ms;
     EXPECT_EQ(slow_retries(cluster), 0);
     cluster.now += 1ms;
     EXPECT_EQ(slow_retries(cluster), 1);
     cluster.now += 1h;
-    EXPECT_EQ(slow_retries(cluster), 5);
+    EXPECT_EQ(slow_retries(cluster), 3);
 }
 
 TEST(SlowFailures, EachSuccessEarnsOneUpToAHundred) {
@@ -104,7 +104,7 @@ TEST(SlowFailures, EachSuccessEarnsOneUpToAHundred) {
             life.attempt(reply(503), 1s);
             life.attempt(reply(200));
         }
-        EXPECT_EQ(slow_retries(cluster), std::min(5 + successes, 100));
+        EXPECT_EQ(slow_retries(cluster), std::min(3 + successes, 100));
     }
 }
 

@@ -73,7 +73,8 @@ void Budget::give_back(BudgetRate rate, Token token) {
 }
 
 bool SlowBalance::change(int retries, Instant now) {
-    constexpr std::int64_t start = 5;
+    // One request's default retries. Five at once already swamp an application with four workers.
+    constexpr std::int64_t start = 3;
     constexpr std::int64_t most = 100;
     constexpr std::int64_t interval = Millis{5s}.count();
     const std::int64_t time = now.time_since_epoch().count();

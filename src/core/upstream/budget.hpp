@@ -64,7 +64,7 @@ private:
 };
 
 // The retries that may follow slow failures, whose work the upstream may still be doing. It is in
-// shared memory, starts at 5, and gains one every 5 s up to 5. Only refunds take it higher.
+// shared memory, starts at 3, and gains one every 5 s up to 3. Only refunds take it higher.
 class SlowBalance {
 public:
     bool take(Instant now) { return change(-1, now); }
