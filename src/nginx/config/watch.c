@@ -37,7 +37,7 @@ static watched_t watched[] = {
     {.module = "ngx_http_upstream_least_time_module", .directive = "least_time"},
     {.module = "ngx_http_upstream_random_module", .directive = "random"},
     {.module = "ngx_http_upstream_keepalive_module", .directive = "keepalive"},
-    {NULL},
+    {.module = NULL},
 };
 
 static watched_t *watcher_of(ngx_command_t *cmd) {
