@@ -19,7 +19,7 @@ if(NOT EXISTS "${nginx_generated}/ngx_auto_config.h")
   set(copy "${PROJECT_BINARY_DIR}/nginx-${version}")
   set(nginx_generated "${copy}/objs")
 
-  if(NOT EXISTS "${copy}/Makefile")
+  if(NOT EXISTS "${nginx_generated}/Makefile")
     file(COPY "${NGINX_SOURCE_DIR}/" DESTINATION "${copy}" PATTERN .git EXCLUDE)
     # Debian records its options in conf_flags. A checkout of nginx keeps configure in auto/.
     execute_process(
