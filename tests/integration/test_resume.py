@@ -231,7 +231,9 @@ def test_a_filter_finds_a_text_that_the_break_divides(start, get):
 
 @each_client
 @needs_debian_modules
-def test_a_filter_that_holds_the_header_back_still_sends_it(nginx, start, get):
+def test_a_filter_that_holds_the_header_back_still_sends_it(nginx, start, get, monkeypatch):
+    # The XSLT module leaks once nginx has loaded it.
+    monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")
     page = file(b"<page>only the text</page>", **{"Content-Type": "text/xml"})
     sheet = nginx.write("text.xsl", """
         <stylesheet version="1.0" xmlns="http://www.w3.org/1999/XSL/Transform">

@@ -11,7 +11,7 @@ int __lsan_is_turned_off(void) {
     return &ngx_test_config && ngx_test_config;
 }
 
-/* Compiled regular expressions, and the TLS sessions that are saved for each server. */
+/* Compiled regular expressions, each server's TLS session, and the random balancer's table. */
 const char *__lsan_default_suppressions(void) {
-    return "leak:ngx_regex_malloc\nleak:libcrypto.so\n";
+    return "leak:ngx_regex_malloc\nleak:libcrypto.so\nleak:ngx_http_upstream_update_random\n";
 }
